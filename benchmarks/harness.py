@@ -19,8 +19,8 @@ from pathlib import Path
 import composerkit
 from composerkit.testing import GcsBucket, run_emulator
 from composerkit.testing.emulator import free_port
+from tests.support.network.wan import Wan
 from tests.support.offline import OFFLINE
-from tests.support.wan import Wan
 
 COMPOSERKIT = [sys.executable, "-m", "composerkit"]
 RCLONE_TRANSFERS = (32, 48, 64)

@@ -17,10 +17,10 @@ from pathlib import Path
 import psutil
 
 from benchmarks.harness import COMPOSERKIT, measure, print_table, remote
-from tests.support.fake_logging import FakeLogging
+from tests.support.fakes.fake_logging import FakeLogging
 from tests.support.log_files import append, eventually, json_line, task_path, text_line
+from tests.support.network.wan import Wan
 from tests.support.offline import OFFLINE
-from tests.support.wan import Wan
 
 PLACE = "logging://bench/bench"
 SMALL_FILES = 20_000

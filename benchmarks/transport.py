@@ -16,7 +16,7 @@ from requests.utils import DEFAULT_CA_BUNDLE_PATH
 from benchmarks import harness
 from benchmarks.sync import require_match
 from composerkit.testing import GcsBucket, run_emulator
-from tests.support.tls_front import TokenService
+from tests.support.network.tls_front import TokenService
 
 # The same command with the connections that `requests` would make, in a pool of the same size.
 PLAIN_ADAPTER = """

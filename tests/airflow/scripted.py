@@ -1,6 +1,6 @@
 """The part of Airflow's REST API that triggering uses, with faults to order."""
 
-from tests.support.json_server import JsonServer
+from tests.support.network.json_server import JsonServer
 
 
 class Scripted(JsonServer):

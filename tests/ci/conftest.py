@@ -6,8 +6,8 @@ from composerkit.storage import open_store
 from tests.ci.gitlab.runner import PROVIDER, Pipeline
 from tests.operations.deploy.parsing_airflow import ParsingAirflow
 from tests.support.airflow import IMAGES
-from tests.support.fake_composer import ACCOUNT, FakeComposer
-from tests.support.fake_logging import FakeLogging
+from tests.support.fakes.fake_composer import ACCOUNT, FakeComposer
+from tests.support.fakes.fake_logging import FakeLogging
 
 NAMES = ("dev", "staging", "prod")
 

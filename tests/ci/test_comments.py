@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from tests.support.json_server import JsonServer
+from tests.support.network.json_server import JsonServer
 
 ME, BOT, OTHER = {"id": 1, "type": "User"}, {"id": 2, "type": "Bot"}, {"id": 3, "type": "User"}
 

@@ -10,7 +10,7 @@ from google.auth.exceptions import RefreshError, TransportError
 from composerkit.core import retrying
 from composerkit.core.errors import Failure
 from composerkit.core.http import credentials
-from tests.support.tls_front import TokenService
+from tests.support.network.tls_front import TokenService
 
 SECURE = "https://127.0.0.1:9"
 

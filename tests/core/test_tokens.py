@@ -14,11 +14,11 @@ from composerkit.core.http.tokens import SharedToken, TokenRequest
 from composerkit.core.threads import run_all
 from composerkit.storage import open_store
 from tests.support.clock import FastClock
-from tests.support.fake_composer import ACCOUNT, FakeComposer
-from tests.support.fake_logging import FakeLogging
+from tests.support.fakes.fake_composer import ACCOUNT, FakeComposer
+from tests.support.fakes.fake_logging import FakeLogging
 from tests.support.log_files import append, task_path, text_line
+from tests.support.network.tls_front import LOGINS, TokenService
 from tests.support.project import ProjectFolder
-from tests.support.tls_front import LOGINS, TokenService
 
 every_login = pytest.mark.parametrize("login", LOGINS)
 

@@ -10,7 +10,7 @@ from composerkit.logs.shipping import folder, shipper
 from composerkit.operations.common.context import Context
 from composerkit.operations.ship_logs import ship_logs
 from tests.support.clock import StoppedClock
-from tests.support.fake_logging import FakeLogging
+from tests.support.fakes.fake_logging import FakeLogging
 from tests.support.log_files import append, task_path
 
 

@@ -10,7 +10,7 @@ from composerkit.definitions import Project
 from composerkit.operations.common import audit as workflow
 from composerkit.operations.common.audit import audit
 from composerkit.operations.common.context import Context
-from tests.support.wan import Wan
+from tests.support.network.wan import Wan
 
 
 class Warnings(Progress, list):

@@ -19,7 +19,7 @@ from composerkit.logs.shipping.folder import Watcher
 from composerkit.operations.ship_logs import ship_logs
 from tests.support.clock import StoppedClock
 from tests.support.log_files import at, json_line, task_path, text_line
-from tests.support.wan import Wan
+from tests.support.network.wan import Wan
 
 HOSTED = CloudPlace("acme-prod", "hosted")
 NOON = datetime(2027, 1, 2, 12, tzinfo=UTC)

@@ -7,7 +7,7 @@ import pytest
 from composerkit.logs.cloud.sink import CloudSink
 from composerkit.logs.shipping import delivery, shipper, tail
 from tests.support.log_files import at, eventually, json_line, text_line
-from tests.support.wan import Wan
+from tests.support.network.wan import Wan
 
 
 @pytest.fixture

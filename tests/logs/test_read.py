@@ -19,9 +19,9 @@ from composerkit.logs.place import ArchivePlace, CloudPlace
 from composerkit.logs.query import Query
 from composerkit.logs.reader import read_entries
 from composerkit.operations.ship_logs import ship_logs
+from tests.support.fakes.log_filter import compile_filter
 from tests.support.log_files import at, json_line, text_line
-from tests.support.log_filter import compile_filter
-from tests.support.wan import Wan, lacks
+from tests.support.network.wan import Wan, lacks
 
 HOSTED = CloudPlace("acme-prod", "hosted")
 SELECTIONS = {

@@ -13,8 +13,8 @@ from composerkit.releases import apply, data_listing, journal
 from composerkit.storage.gcs import store as gcs
 from composerkit.storage.gcs.store import GcsStore
 from tests.releases.support import actions, dag
+from tests.support.network.wan import Wan
 from tests.support.project import ProjectFolder
-from tests.support.wan import Wan
 
 
 @pytest.fixture

@@ -12,8 +12,8 @@ from composerkit.releases.history.retention import clean
 from composerkit.releases.view import Bucket
 from composerkit.storage import open_store
 from tests.releases.support import Spy
+from tests.support.network.wan import Wan
 from tests.support.project import ProjectFolder
-from tests.support.wan import Wan
 
 ACTOR = Actor("test")
 

@@ -10,7 +10,7 @@ import time
 import pytest
 
 from tests.releases.support import dag, live
-from tests.support.wan import Wan
+from tests.support.network.wan import Wan
 
 
 class Watching:

@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 from tests.support.clock import FastClock
-from tests.support.stub_airflow import StubAirflow
+from tests.support.fakes.stub_airflow import StubAirflow
 
 SECRET = 'p@ss/"wörd"-91'
 API = {"conn_type": "http", "host": "api.example.org", "port": 443, "password": "${env:API_TOKEN}"}

@@ -17,7 +17,7 @@ from composerkit.storage.gcs import transfer as gcs_transfer
 from composerkit.storage.gcs.filesystem import GcsfsStore
 from composerkit.testing.emulator import free_port
 from tests.support.clock import FastClock
-from tests.support.wan import FAULTS, Wan, forbidden
+from tests.support.network.wan import FAULTS, Wan, forbidden
 
 CHUNK = 256 << 10
 
@@ -93,7 +93,7 @@ def test_reading_touches_only_objects(store, wan, gcs_bucket):
 
 @pytest.mark.parametrize("expected", [[], ["a", "z"], [f"d/{n:02}" for n in range(5, 40, 2)], ["d/07"] * 9])
 def test_pages_and_ranges_give_each_object_once_whatever_was_expected(store, wan, expected, monkeypatch):
-    monkeypatch.setattr("tests.support.wan.PAGE", 4)
+    monkeypatch.setattr("tests.support.network.wan.PAGE", 4)
     monkeypatch.setattr(gcs, "NAMES_PER_RANGE", 3)
     names = [f"d/{number:02}" for number in range(14)]
     run_all(lambda name: store.create(name, b""), [*names, "c", "e"], 4)

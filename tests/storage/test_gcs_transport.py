@@ -15,7 +15,7 @@ from composerkit.storage import open_store
 from composerkit.storage.base import StoreError
 from composerkit.storage.gcs.filesystem import GcsfsStore
 from composerkit.testing import GcsBucket, run_emulator
-from tests.support.tls_front import TokenService
+from tests.support.network.tls_front import TokenService
 
 
 class Login(Credentials):

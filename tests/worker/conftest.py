@@ -1,7 +1,7 @@
 import pytest
 
+from tests.support.network.wan import Wan
 from tests.support.project import ProjectFolder
-from tests.support.wan import Wan
 from tests.worker.support import Worker
 
 

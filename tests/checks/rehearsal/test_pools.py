@@ -10,7 +10,7 @@ from composerkit.definitions import Project
 from composerkit.operations.check.live_pools import live_pools
 from composerkit.platforms import platform_for
 from tests.checks.dags.helpers import in_memory
-from tests.support.stub_airflow import StubAirflow
+from tests.support.fakes.stub_airflow import StubAirflow
 
 TASKS = {
     "usual": ("default_pool", 1),

@@ -8,7 +8,7 @@ import re
 from datetime import timedelta
 
 from composerkit.core.waiting import SYSTEM_CLOCK
-from tests.support.stub_airflow import StubAirflow, _page
+from tests.support.fakes.stub_airflow import StubAirflow, _page
 
 
 class ParsingAirflow(StubAirflow):

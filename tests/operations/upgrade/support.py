@@ -4,8 +4,8 @@ from copy import deepcopy
 from datetime import UTC, datetime, timedelta
 
 from tests.platforms.composer.conftest import Team
-from tests.support import composer_rules as rules
-from tests.support.stub_airflow import StubAirflow
+from tests.support.fakes import composer_rules as rules
+from tests.support.fakes.stub_airflow import StubAirflow
 
 OLD, PREVIOUS = "composer-3-airflow-2.10.5-build.52", "composer-3-airflow-2.11.1-build.20"
 NEW, AIRFLOW_3 = "composer-3-airflow-2.11.1-build.21", "composer-3-airflow-3.3.1-build.4"

@@ -9,7 +9,7 @@ import pytest
 from composerkit.platforms.composer.platform import ComposerPlatform
 from composerkit.releases.upgrade_record import UNFINISHED, UpgradeRecords
 from tests.operations.upgrade.support import AIRFLOW_3, NEW, OLD, PREVIOUS, Upgrader, found
-from tests.support.composer_rules import Refused
+from tests.support.fakes.composer_rules import Refused
 
 ACTIVE = {"sales", "weekly", "airflow_monitoring"}
 OPEN = {"default_pool": 128}

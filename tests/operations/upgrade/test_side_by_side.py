@@ -3,7 +3,7 @@
 import pytest
 
 from tests.operations.upgrade.support import AIRFLOW_3, COMPOSER_2, NEW, OLD, found
-from tests.support.composer_rules import IMAGE, PRIVATE, RETENTION, at
+from tests.support.fakes.composer_rules import IMAGE, PRIVATE, RETENTION, at
 
 ACTIVE = {"sales", "weekly", "airflow_monitoring"}
 ONLY_COMPOSERS_OWN = {"airflow_monitoring"}

@@ -2,8 +2,8 @@ import pytest
 import yaml
 
 from tests.support.clock import FastClock
-from tests.support.fake_composer import ACCOUNT, FakeComposer
-from tests.support.fake_logging import FakeLogging
+from tests.support.fakes.fake_composer import ACCOUNT, FakeComposer
+from tests.support.fakes.fake_logging import FakeLogging
 from tests.support.project import ProjectFolder
 
 IMAGE = "composer-3-airflow-2.11.1-build.21"

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from composerkit.releases.formats.state import Actor, Lock, now
 from composerkit.releases.journal import Journal
 from composerkit.storage import open_store
-from tests.support.composer_rules import IMAGE, NODE, PRIVATE, WORKLOADS, at
+from tests.support.fakes.composer_rules import IMAGE, NODE, PRIVATE, WORKLOADS, at
 
 EVERYTHING = {
     "size": "medium",

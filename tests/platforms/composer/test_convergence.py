@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from composerkit.checks.definitions import check_definition
 from composerkit.core.findings import has_errors
 from composerkit.definitions import Project
-from tests.support.composer_rules import at
+from tests.support.fakes.composer_rules import at
 
 
 def optional(**keys):

@@ -10,8 +10,8 @@ import requests
 from composerkit.definitions.model import Composer
 from composerkit.platforms.composer.api import ApiError, ComposerApi
 from composerkit.platforms.composer.live import plant
-from tests.support.composer_rules import IMAGE, OVERRIDES, PACKAGES, VARIABLES
-from tests.support.fake_composer import PARENT
+from tests.support.fakes.composer_rules import IMAGE, OVERRIDES, PACKAGES, VARIABLES
+from tests.support.fakes.fake_composer import PARENT
 
 DEV = Composer(project="acme", location="europe-west1", name="dev")
 
@@ -50,7 +50,7 @@ def test_a_busy_environment(fake, dev):
 
 @pytest.mark.slow
 def test_it_runs_as_a_process():
-    command = [sys.executable, "-m", "tests.support.fake_composer"]
+    command = [sys.executable, "-m", "tests.support.fakes.fake_composer"]
     with subprocess.Popen(command, cwd=Path(__file__).parents[3], stdout=subprocess.PIPE, text=True) as process:
         try:
             assert requests.get(f"{process.stdout.readline().strip()}/v1/{PARENT}/environments").json() == {}

@@ -8,7 +8,7 @@ from copy import deepcopy
 
 import pytest
 
-from tests.support.fake_composer import ACCOUNT
+from tests.support.fakes.fake_composer import ACCOUNT
 
 pytestmark = pytest.mark.slow
 

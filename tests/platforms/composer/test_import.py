@@ -2,7 +2,7 @@ import codecs
 
 import pytest
 
-from tests.support.composer_rules import IMAGE, SNAPSHOTS, WORKLOADS
+from tests.support.fakes.composer_rules import IMAGE, SNAPSHOTS, WORKLOADS
 
 ADDRESS = ("--project", "acme", "--location", "europe-west1", "--composer-name", "dev")
 

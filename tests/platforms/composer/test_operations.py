@@ -13,7 +13,7 @@ from composerkit.platforms.composer import api, operations
 from composerkit.platforms.composer.commands import run_airflow_command
 from composerkit.platforms.composer.patches import image_patch
 from tests.support.clock import FastClock
-from tests.support.composer_rules import IMAGES, Refused, require
+from tests.support.fakes.composer_rules import IMAGES, Refused, require
 from tests.support.log_files import eventually
 
 DEV = Composer(project="acme", location="europe-west1", name="dev")

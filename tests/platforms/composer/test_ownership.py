@@ -3,7 +3,7 @@ import pytest
 from composerkit.releases.formats.state import Actor, Lock, State, now
 from composerkit.releases.journal import Journal
 from composerkit.storage import open_store
-from tests.support.composer_rules import Refused
+from tests.support.fakes.composer_rules import Refused
 
 pytestmark = pytest.mark.usefixtures("dev")
 

@@ -8,7 +8,7 @@ from composerkit.platforms.composer.live import IMAGE_PATH, MAP_PATHS, Live, pla
 from composerkit.releases.formats.state import State
 from composerkit.resources.model import Owners, combined
 from tests.platforms.composer.conftest import IMAGE, Team
-from tests.support.fake_composer import ACCOUNT
+from tests.support.fakes.fake_composer import ACCOUNT
 
 WORKER, SCHEDULER = "config.workloadsConfig.worker", "config.workloadsConfig.scheduler"
 HIGH = {"config.resilienceMode": "HIGH_RESILIENCE", f"{SCHEDULER}.count": 2}

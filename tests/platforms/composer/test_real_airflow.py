@@ -4,7 +4,7 @@ import pytest
 
 from composerkit.airflow.rest.client import Rejected
 from tests.support.airflow import IMAGES, LIMIT, Up
-from tests.support.json_server import JsonServer
+from tests.support.network.json_server import JsonServer
 
 pytestmark = pytest.mark.slow
 

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.support.composer_rules import Refused
+from tests.support.fakes.composer_rules import Refused
 
 SECRET = 'c0rrect "horse"/battery'
 USES = {

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.composer_rules import ATTACHMENT, NODE, SNAPSHOTS, WORKLOADS, at, require
+from tests.support.fakes.composer_rules import ATTACHMENT, NODE, SNAPSHOTS, WORKLOADS, at, require
 
 TWO, THREE, AIRFLOW_3 = "composer-2-airflow-2", "composer-3-airflow-2", "composer-3-airflow-3"
 OLD, NEW = ({"network": {"network": name, "subnetwork": name}} for name in ("old", "new"))

@@ -11,7 +11,7 @@ from composerkit.definitions import Project
 from composerkit.platforms.local.home import Home, Running
 from composerkit.platforms.local.rehearsal import rehearsal_of
 from tests.airflow.scripted import Scripted
-from tests.support.fake_composer import FakeComposer
+from tests.support.fakes.fake_composer import FakeComposer
 from tests.support.project import ProjectFolder
 
 COMPOSER = "image: composer-3-airflow-2\ncomposer: {project: acme, location: europe-west1, name: prod}\n"

@@ -2,7 +2,7 @@
 
 import json
 
-from tests.support.json_server import JsonServer
+from tests.support.network.json_server import JsonServer
 
 
 class StubAirflow(JsonServer):

@@ -4,7 +4,7 @@
         monkeypatch.setenv("COMPOSERKIT_COMPOSER_ENDPOINT", fake.endpoint)
         fake.add("prod", image="composer-3-airflow-2")
 
-As a process: python -m tests.support.fake_composer --port 8099 --storage http://127.0.0.1:4443
+As a process: python -m tests.support.fakes.fake_composer --port 8099 --storage http://127.0.0.1:4443
 """
 
 import argparse
@@ -15,12 +15,12 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 from uuid import uuid4
 
-from tests.support import composer_rules as rules
-from tests.support import discovery
-from tests.support.composer_buckets import Buckets
-from tests.support.composer_rules import Refused, at, put, require
-from tests.support.json_server import JsonServer
-from tests.support.stub_airflow import StubAirflow
+from tests.support.fakes import composer_rules as rules
+from tests.support.fakes import discovery
+from tests.support.fakes.composer_buckets import Buckets
+from tests.support.fakes.composer_rules import Refused, at, put, require
+from tests.support.fakes.stub_airflow import StubAirflow
+from tests.support.network.json_server import JsonServer
 
 PARENT = "projects/acme/locations/europe-west1"
 ACCOUNT = "airflow@acme.iam.gserviceaccount.com"

@@ -15,7 +15,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from composerkit.core.waiting import SYSTEM_CLOCK
-from tests.support.log_filter import SEVERITIES, compile_filter
+from tests.support.fakes.log_filter import SEVERITIES, compile_filter
 
 LARGEST_ENTRY, LARGEST_REQUEST, LONGEST_FILTER, MOST_LABELS = 256 * 1024, 10_000_000, 20_000, 64
 RESOURCE_LABELS = {

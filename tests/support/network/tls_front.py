@@ -22,7 +22,7 @@ from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from google.auth import jwt
 
 from composerkit.core.waiting import SYSTEM_CLOCK
-from tests.support.wan import Wan, json_reply
+from tests.support.network.wan import Wan, json_reply
 
 LOGINS = ("key", "federation", "impersonation")
 ACCOUNT = "deployer@acme.iam.gserviceaccount.com"
