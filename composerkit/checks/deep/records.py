@@ -133,6 +133,7 @@ class Part(Struct, frozen=True):
     code: dict[str, str] = {}  # keys of the DAG's `sources`, by function
     shape: list[str] = []  # digests of that code, which a refactoring leaves as they are
     gaps: list[str] = []  # why a template could not be rendered
+    given: list[str] = []  # the arguments that the project's code passed, or left to `default_args`
 
 
 class Description(Struct, frozen=True):
@@ -141,6 +142,8 @@ class Description(Struct, frozen=True):
     own: Part = Part()
     tasks: dict[str, Part] = {}
     sources: dict[str, str] = {}
+    run: PreviewedRun | None = None  # the one that is rendered, if the DAG runs by the clock
+    held_still: bool = False  # its file asked for the time or for chance, and got fixed answers
     file: str = ""  # object name
     references: list[Reference] = []
 

@@ -61,6 +61,7 @@ class Probe(Struct, frozen=True, kw_only=True):
     descriptions: dict[str, Description] = {}  # by DAG id, if they were asked for
     failed: list[str] = []  # the files that Airflow could not load
     unchecked: list[str] = []  # the files that need something that only the real environment has
+    stopped_by: dict[str, Finding] = {}  # for each file of those two kinds
     coverage: Coverage = Coverage()
     timing: str = ""  # the slowest files, in words
 
@@ -118,6 +119,7 @@ class Judge:
             descriptions={dag_id: described for loaded in own for dag_id, described in loaded.descriptions()},
             failed=sorted(failed),
             unchecked=unchecked,
+            stopped_by=dict(sorted(problems, key=lambda problem: problem[1].severity == "error")),
             coverage=Coverage(len(own) - len(unchecked), len(unchecked), len(dags), *count_tasks(own)),
             timing=self._timing(own, report, len(unchecked)),
         )
