@@ -298,6 +298,7 @@ GUARDS = (
     ),
     Guard(id="cannot-pause", scope="upgrade", refuses="An upgrade on Composer while its DAGs cannot be listed"),
     Guard(id="new-environment", scope="upgrade", refuses="Moving to an environment that is in use or not ready"),
+    Guard(id="too-old", scope="upgrade", refuses="Moving to Airflow 3 from a release that must be upgraded first"),
     Guard(id="up-running", scope="upgrade", refuses="Upgrading the database of a running `up`"),
     Guard(
         id="broken-dags",
