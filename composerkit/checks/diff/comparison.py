@@ -15,6 +15,8 @@ Kind = Literal["operator", "argument", "template", "code"]
 Edge = tuple[str, str]
 Mask = Callable[[str, str], str]  # from a value and its name to what may be shown
 
+FAILS = " (fails)"  # after the name of a template
+
 _MOST_WORDS = 1_000  # comparing them is quadratic
 _HIDDEN = "(the change is in a hidden value, or in line ends)"
 
@@ -31,6 +33,10 @@ class Change(Struct, frozen=True):
     name: str
     lines: list[str]  # each starts with -, +, a space or @@
     affects: list[Holder]
+
+    @property
+    def label(self) -> str:
+        return "Operator" if self.kind == "operator" else f"{self.kind.capitalize()} `{self.name}`"
 
 
 class DagChange(Struct, kw_only=True):
@@ -50,8 +56,8 @@ class DagChange(Struct, kw_only=True):
 class Comparison(Struct, frozen=True):
     dags: list[DagChange] = []
     changes: list[Change] = []
-    unchanged: list[str] = []  # DAG ids
-    not_compared: list[str] = []  # sentences
+    unchanged: list[str] = []  # ids of the DAGs that were compared whole
+    gaps: dict[str, list[str]] = {}  # what could not be compared, by DAG id
 
 
 def compare(
@@ -64,7 +70,7 @@ def compare(
 ) -> Comparison:
     """Both are by DAG id, and `edited` names the objects whose content differs.
 
-    `across_airflows` passes over the arguments that only one side's operators have.
+    `across_airflows` passes over what differs only because the operators are of two versions.
     """
     found, groups = Comparison(), dict[object, Change]()
     for dag_id in sorted({*old, *new}):
@@ -78,7 +84,8 @@ def compare(
             for task, was, now in pairs:
                 if not (was.described and now.described) or was.gaps or now.gaps:
                     why = next(iter(now.gaps + was.gaps), "it could not be described")
-                    found.not_compared.append(f"{dag_id}{f'.{task}' if task else ''}: {mask(why, '')}")
+                    name = f"{dag_id}.{task}" if task else dag_id
+                    found.gaps.setdefault(dag_id, []).append(f"`{name}`: {mask(why, '')}.")
                 if was.described and now.described:
                     for kind, name, left, right in _differences(before, was, after, now, across_airflows):
                         changed.add(task)
@@ -89,7 +96,7 @@ def compare(
         is_reshaped = dag.tasks_added or dag.tasks_removed or dag.dependencies_added or dag.dependencies_removed
         if changed or is_reshaped or dag.status != "changed":
             found.dags.append(dag)
-        else:
+        elif dag_id not in found.gaps:
             found.unchanged.append(dag_id)
     found.changes.extend(groups.values())
     return found
@@ -130,17 +137,26 @@ def _differences(
 
     if was.operator != now.operator and not (across_airflows and was.operator == "DummyOperator"):
         yield "operator", "operator", was.operator, now.operator
-    for kind, name, left, right in differing("argument", was.arguments, now.arguments):
-        if not (across_airflows and was.operator and (name.startswith("_") or not (left and right))):
-            yield kind, name, left, right
-    for kind, name, left, right in differing("template", was.templates, now.templates):
-        if not across_airflows or (left and right) or name.endswith("(fails)") or was.operator != now.operator:
+    for kind, name, left, right in (
+        *differing("argument", was.arguments, now.arguments),
+        *differing("template", was.templates, now.templates),
+    ):
+        if f"{name}{FAILS}" in now.templates.keys() - was.templates.keys():
+            continue  # it was not rendered
+        if not (across_airflows and _is_airflows_own(name, was, now, is_on_both_sides=bool(left and right))):
             yield kind, name, left, right
     if was.shape != now.shape:
         old, new = (
             {name: dag.sources[key] for name, key in part.code.items()} for dag, part in ((before, was), (after, now))
         )
         yield from differing("code", old, new) or [("code", "order of calls", "\n".join(was.code), "\n".join(now.code))]
+
+
+def _is_airflows_own(name: str, was: Part, now: Part, *, is_on_both_sides: bool) -> bool:
+    """A field that only one version of an operator has, or fills in, and that the project never named."""
+    if not was.operator or not name.isidentifier() or name.lstrip("_") in (*was.given, *now.given):
+        return False
+    return name.startswith("_") or not is_on_both_sides
 
 
 @cache

@@ -1,8 +1,6 @@
 """Loads two sides under Airflow, and reports what differs in their DAGs."""
 
-import re
 import tempfile
-from collections.abc import Collection
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -10,15 +8,15 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from composerkit.checks.dags.discovery import loaded_files
-from composerkit.checks.deep.records import Description, Part, PreviewRequest
+from composerkit.checks.deep.records import Description, PreviewRequest
 from composerkit.checks.deep.verdict import Probe
 from composerkit.checks.diff.comparison import Change, Comparison, DagChange, compare
 from composerkit.checks.diff.consequences import Consequence, consequences, runs_at_once
-from composerkit.checks.diff.masking import Masker
-from composerkit.core.errors import Failure
-from composerkit.core.findings import TaskFinding
+from composerkit.checks.diff.outcomes import Outcome, new_faults, outcomes
+from composerkit.core.findings import Finding, TaskFinding
 from composerkit.core.progress import Progress
 from composerkit.core.wording import counted, some
+from composerkit.definitions import Environment
 from composerkit.operations.check.imports import probe
 from composerkit.operations.check.other_owners import Neighbours, read_neighbours
 from composerkit.operations.common.context import Context
@@ -27,13 +25,13 @@ from composerkit.operations.diff.contents import (
     changed_files,
     changed_settings,
     masker_for,
-    text_of,
     with_lines,
 )
+from composerkit.operations.diff.loads import Load, described, load, not_loaded
 from composerkit.operations.diff.sides import Side, commit_side, release_side, with_hand_edits, working_tree
+from composerkit.sources.scan import scan
 
 _OF_THE_SCHEDULE = {"schedule", "catchup", "start_date", "time zone", "data interval"}
-_VARIABLE = re.compile("\u27e8var\\.value\\.([\\w.-]+)\u27e9")
 
 
 class Diff(Struct, frozen=True, kw_only=True):
@@ -50,6 +48,7 @@ class Diff(Struct, frozen=True, kw_only=True):
     warnings: list[Consequence] = []
     not_compared: list[str] = []
     notes: list[str] = []
+    outcomes: list[Outcome] = []  # one for each DAG of either side
 
 
 def diff(context: Context, *, base: str | None = None, release: int | None = None, files_only: bool = False) -> Diff:
@@ -81,21 +80,31 @@ def _of_files(old: Side, new: Side) -> Diff:
     )
 
 
+def against_commit(env: Environment, progress: Progress, ref: str = "HEAD") -> Diff:
+    """The working tree under `env`, which may name another Airflow, against a commit under its own definition."""
+    new = working_tree(env, scan(env.root, env.sources))
+    with tempfile.TemporaryDirectory(prefix="composerkit-") as folder:
+        return diff_sides(commit_side(new, ref, Path(folder)), new, Neighbours(), progress)
+
+
 def diff_sides(old: Side, new: Side, beside: Neighbours, progress: Progress) -> Diff:
+    return diff_loads(load(old, beside, progress), load(new, beside, progress), beside)
+
+
+def diff_loads(before: Load, after: Load, beside: Neighbours) -> Diff:
+    old, new = before.side, after.side
     files, settings = changed_files(old, new), changed_settings(old.env, new.env)
     mask, edited = masker_for(old, new, files), {file.name for file in files}
-    before, after = (_load(side, beside, progress) for side in (old, new))
-    unloaded = {name for loaded in (before, after) for name in (*loaded.failed, *loaded.unchecked)}
-    unknown = {key for loaded in (before, after) for key, dag in loaded.dags.items() if dag.file in unloaded}
+    unloaded = {*before.found.stopped_by, *after.found.stopped_by}
+    unknown = {key for each in (before, after) for key, dag in each.found.dags.items() if dag.file in unloaded}
     # A DAG that moves into a file that does not load is on one side only, and that file is named below.
-    was, now = (_described(side, loaded, edited, unknown, mask) for side, loaded in ((old, before), (new, after)))
-    majors = {side.env.target.airflow[0] for side in (old, new) if side.env.target}
-    found = compare(was, now, mask, edited, across_airflows=len(majors) > 1)
-    gaps = [*_not_loaded(old, before), *_not_loaded(new, after), *found.not_compared]
+    was, now = (described(each, edited, unknown, mask) for each in (before, after))
+    across_airflows = len({side.env.target.airflow_version for side in (old, new) if side.env.target}) > 1
+    found = compare(was, now, mask, edited, across_airflows=across_airflows)
+    gaps = [*not_loaded(before), *not_loaded(after), *(gap for each in found.gaps.values() for gap in each)]
     theirs = {name: file.read() for name, file in beside.files.items() if name.endswith(".py")}
-    warnings = [*consequences(found, was, now, theirs), *_new_faults(before, after, gaps)]
-    warnings += _preview(found, was, now, new, beside)
-    compared = len(found.dags) + len(found.unchanged)
+    warnings = [*consequences(found, was, now, theirs), *_new_faults(before.found, after.found)]
+    warnings += [] if across_airflows else _preview(found, was, now, new, beside)
     notes = [*old.notes, *old.assumed]
     if not found.dags and (other := sorted(name for name in edited if not name.endswith(".py"))):
         notes.append(f"What a task reads only as it runs is not compared. These files differ: {some(other)}.")
@@ -105,7 +114,7 @@ def diff_sides(old: Side, new: Side, beside: Neighbours, progress: Progress) -> 
         new=new.name,
         summary=_summary(found, len(files), settings, is_whole=not gaps),
         changed=bool(found.dags or settings or (files and gaps)),
-        failed=bool({*after.failed} - {*before.failed}) or not compared,
+        failed=bool({*after.found.failed} - {*before.found.failed}) or not (was or now),
         files=files,
         settings=settings,
         dags=found.dags,
@@ -113,81 +122,23 @@ def diff_sides(old: Side, new: Side, beside: Neighbours, progress: Progress) -> 
         warnings=[replace(each, message=mask(each.message)) for each in warnings],
         not_compared=list(map(mask, gaps)),
         notes=notes,
+        outcomes=[
+            replace(each, reasons=list(map(mask, each.reasons))) for each in outcomes(found, before.found, after.found)
+        ],
     )
 
 
-def _load(side: Side, beside: Neighbours, progress: Progress) -> Probe:
-    if not side.files:
-        return Probe(findings=[])
-    # In one order, since some file systems list a folder as it was filled.
-    found = probe(side.env, dict(sorted(side.files.items())), progress, beside=beside, describe=True)
-    for finding in found.findings:
-        if finding.rule == "airflow-does-not-start":
-            raise Failure(f"Nothing was compared, since {side.name} cannot be loaded. {finding.message}")
-    return found
-
-
-def _not_loaded(side: Side, found: Probe) -> list[str]:
-    said = [each for each in found.findings if not isinstance(each, TaskFinding)]
-
-    def why(name: str) -> str:
-        about = (each for each in said if each.location.file == side.files[name].relative or name in each.message)
-        return next((f" {each.message}" for each in sorted(about, key=lambda each: each.severity)), "")
-
-    undescribed = sorted(found.dags.keys() - found.descriptions.keys())
-    return [
-        *(f"`{name}` does not load in {side.name}.{why(name)}" for name in found.failed),
-        *(f"`{name}` of {side.name} loads only in the real environment.{why(name)}" for name in found.unchecked),
-        *(f"DAG `{dag_id}` of {side.name} could not be described." for dag_id in undescribed),
-    ]
-
-
-def _described(
-    side: Side, found: Probe, edited: Collection[str], unknown: Collection[str], mask: Masker
-) -> dict[str, Description]:
-    """With the side's Variables filled in, and the text of each edited file that a task names, such as a script."""
-    dag_files = {dag.file for dag in found.dags.values()}
-    named = [name for name in edited if name in side.files and name not in dag_files and "__init__" not in name]
-    patterns = {name: re.compile(rf"(?<![\w.-]){re.escape(name.rpartition('/')[2])}\b") for name in named}
-
-    def completed(part: Part, dag: Description) -> Part:
-        templates = {
-            name: _VARIABLE.sub(lambda found: side.env.variables.get(found[1], found[0]), text)
-            for name, text in part.templates.items()
-        }
-        text = "\n".join(
-            [*templates.values(), *part.arguments.values(), *map(dag.sources.__getitem__, part.code.values())]
-        )
-        for name in (
-            name for name, pattern in patterns.items() if name.rpartition("/")[2] in text and pattern.search(text)
-        ):
-            templates[f"file {name}"] = text_of(side, name) or f"sha256 {side.files[name].content.sha256}"
-        return replace(part, templates=templates)
-
-    described = {}
-    for dag_id in found.dags.keys() - set(unknown):
-        dag = found.descriptions.get(dag_id) or Description(file=found.dags[dag_id].file)
-        for text in dag.sources.values():
-            mask.learn(text)
-        described[dag_id] = replace(dag, tasks={key: completed(part, dag) for key, part in dag.tasks.items()})
-    return described
-
-
-def _new_faults(before: Probe, after: Probe, gaps: list[str]) -> list[Consequence]:
+def _new_faults(before: Probe, after: Probe) -> list[Consequence]:
     """Tasks that would now fail or wait for a date that never comes, and plugins or ids that now clash or break."""
-
-    def faults(found: Probe) -> list[TaskFinding]:
-        of_tasks = (each for each in found.findings if isinstance(each, TaskFinding))
-        return [each for each in of_tasks if each.severity == "error" or each.rule == "sensor-never-meets"]
-
-    known = {(each.rule, fault) for each in faults(before) for fault in each.affects}
-    new = (each for each in faults(after) if any((each.rule, fault) not in known for fault in each.affects))
-    old = {(each.rule, each.message) for each in before.findings}
-    others = (each for each in after.findings if each.severity == "error" and not isinstance(each, TaskFinding))
-    unsaid = (
-        each for each in others if (each.rule, each.message) not in old and not any(each.message in gap for gap in gaps)
-    )
-    return [Consequence(each.rule, each.message) for each in (*new, *unsaid)]
+    new: list[Finding] = [
+        each for each, _ in new_faults(before, after) if each.severity == "error" or each.rule == "sensor-never-meets"
+    ]
+    old, said = {(each.rule, each.message) for each in before.findings}, after.stopped_by.values()
+    for each in after.findings:
+        is_new = each.severity == "error" and (each.rule, each.message) not in old
+        if is_new and not isinstance(each, TaskFinding) and not any(one.location == each.location for one in said):
+            new.append(each)
+    return [Consequence(each.rule, each.message) for each in new]
 
 
 def _preview(
@@ -205,7 +156,7 @@ def _preview(
     starts = [
         each["start_date"]
         for key, each in timed.items()
-        if key not in was and each["catchup"] == "true" and "start_date" in each
+        if key not in was and each.get("catchup") == "true" and "start_date" in each
     ]
     moment = datetime.now(UTC)
     since = min(map(datetime.fromisoformat, starts)) - datetime.resolution if starts else None
@@ -218,7 +169,7 @@ def _preview(
             dag.next_runs = [run.at.astimezone(UTC) for run in loaded.preview.runs]
             old = was.get(dag.dag_id)
             if not old or any(
-                old.own.arguments.get(key) != timed[dag.dag_id][key] for key in ("schedule", "catchup", "time zone")
+                old.own.arguments.get(key) != timed[dag.dag_id].get(key) for key in ("schedule", "catchup", "time zone")
             ):
                 warnings += runs_at_once(loaded, old, moment)
     return warnings

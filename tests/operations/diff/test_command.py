@@ -122,7 +122,7 @@ def test_under_real_airflow(project, version):
     assert changes == {
         ("branch", "sql (under other conditions)"): ['+["few"]'],
         ("count", "count"): ["+LIMIT = 20"],
-        ("eu", "us", "sql"): ["+insert into orders.eu -- 2027-01-15"],
+        ("eu", "us", "sql"): [f"+insert into orders.eu -- 2027-01-{14 if version == '2.11' else 15}"],
         ("script", "file dags/run.sh"): ["+two"],
         ("script", "sql"): ["+run.sh new ***"],
     }

@@ -8,7 +8,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from composerkit.checks.deep.records import Description, Part, Reference
-from composerkit.checks.diff.comparison import compare
+from composerkit.checks.diff.comparison import Comparison, compare
 from composerkit.checks.diff.consequences import Consequence, consequences
 from composerkit.checks.diff.masking import Masker
 from composerkit.cli.views.diff.markdown import as_markdown
@@ -22,7 +22,7 @@ def task(sql="", *upstream, **arguments):
 
 
 def dag(tasks, file="dags/a.py", references=(), **arguments):
-    return Description(Part(True, arguments=arguments), tasks, {}, file, list(references))
+    return Description(Part(True, arguments=arguments), tasks, file=file, references=list(references))
 
 
 def report(found, warnings=()):
@@ -49,7 +49,7 @@ def test_a_dependency_alone_is_a_change():
 
 def test_a_task_that_was_not_described_is_said():
     side = {"a": dag({"x": Part()})}
-    assert compare(side, side, Masker()).not_compared == ["a.x: it could not be described"]
+    assert compare(side, side, Masker()) == Comparison(gaps={"a": ["`a.x`: it could not be described."]})
 
 
 def test_across_airflows_only_shared_arguments_count():

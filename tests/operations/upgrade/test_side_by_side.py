@@ -148,7 +148,10 @@ def test_a_dag_that_follows_a_dataset_is_never_paused_while_its_producer_runs(wo
 
 def test_a_path_that_composer_lacks_is_refused_with_the_one_that_works(world, team):
     team.start_on(world, OLD)
-    assert "Upgrade to 2.11.1 first" in team.upgrade("3", exit_code=3).output
+    team.write({"dags/old.py": "from airflow import DAG\ndag = DAG('old', schedule_interval=None)\n"})
+    said = team.upgrade("3", "--dry-run", exit_code=3).output
+    assert said.index("AIR301") < said.index("--to 2.11.1`") < said.index("--cut-over`") < said.index("2.11.1 first")
+    assert "Upgrade to 2.11.1 first" in team.upgrade("3", "--allow-dirty", "--allow-broken-dags", exit_code=3).output
     assert "side-by-side" in team.upgrade(NEW, "--cut-over", exit_code=2).output
     assert f"`2.1` is older than the present {OLD}" in team.upgrade("2.1", exit_code=3).output
     assert "no image" in team.upgrade("banana", exit_code=2).output

@@ -1,36 +1,37 @@
 """A diff for the terminal, and the wording that Markdown shares."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from composerkit.checks.diff.comparison import Change, DagChange
+from composerkit.checks.diff.outcomes import Outcome
 from composerkit.cli.output import say, show_warnings
 from composerkit.core.wording import counted, some
 from composerkit.operations.diff.operation import Diff
 
 SIGNS = {"added": "+", "removed": "-", "changed": "~"}
 _COLORS = {"+": "green", "-": "red", "~": "yellow", "@": "cyan"}
-_MOST_LINES, _MOST_IN_A_PLAN = 40, 20
+_OUTCOMES = {
+    "fails": ("would fail", "red"),
+    "differs": ("would differ", "yellow"),
+    "not_compared": ("not compared", "yellow"),
+    "as_before": ("as before", None),
+}
+_MOST_LINES, _MOST_IN_A_PLAN, _MOST_REASONS = 40, 20, 5
 
 
 def show_diff(found: Diff, *, verbose: bool) -> None:
-    def show(lines: list[str], most: int | None) -> None:
-        for line in folded(lines, most):
-            say(f"    {line}", color=_COLORS.get(line[0]))
-
     most = None if verbose else _MOST_LINES
     say(f"{found.environment}: {found.new} against {found.old}")
     for title, dags in sections(found):
         say(f"\n{title}")
         for dag in dags:
             say(f"  {SIGNS[dag.status]} {dag.dag_id} ({dag.file})", color=_COLORS[SIGNS[dag.status]])
-            show(list(outline(dag)), most)
-    for change in found.changes:
-        say(f"\n{heading(change, every=verbose)}", color="cyan")
-        show(change.lines, most)
+            _show(list(outline(dag)), most)
+    show_changes(found.changes, verbose=verbose)
     for file in found.files:
         if file.lines is not None:
             say(f"\n{SIGNS[file.status]} {file.name}", color=_COLORS[SIGNS[file.status]])
-            show(file.lines, None)
+            _show(file.lines, None)
     say()
     for note in notes(found):
         say(note)
@@ -39,6 +40,31 @@ def show_diff(found: Diff, *, verbose: bool) -> None:
     for warning in found.warnings:
         say(f"Warning: {warning.message}", color="yellow")
     say(found.summary)
+
+
+def show_changes(changes: Iterable[Change], *, verbose: bool, err: bool = False) -> None:
+    for change in changes:
+        say(f"\n{heading(change, every=verbose)}", color="cyan", err=err)
+        _show(change.lines, None if verbose else _MOST_LINES, err=err)
+
+
+def show_outcomes(outcomes: Sequence[Outcome], *, verbose: bool = False, err: bool = False) -> None:
+    """Names each DAG that is not as before. Those with the same reasons stand together."""
+    counts = []
+    for status, (words, color) in _OUTCOMES.items():
+        alike: dict[tuple[str, ...], list[str]] = {}
+        for each in (each for each in outcomes if each.status == status):
+            alike.setdefault(tuple(each.reasons), []).append(each.dag_id or each.file)
+        for reasons, names in alike.items() if color else ():
+            say(f"{words.capitalize()}: {', '.join(names)}", color=color, err=err)
+            _show(list(reasons), None if verbose else _MOST_REASONS, err=err)
+        counts += [f"{sum(map(len, alike.values())):,} {words}"] if alike or not color else []
+    say(f"DAGs: {', '.join(counts)}.", err=err)
+
+
+def _show(lines: list[str], most: int | None, *, err: bool = False) -> None:
+    for line in folded(lines, most):
+        say(f"    {line}", color=_COLORS.get(line[:1]), err=err)
 
 
 def show_summary(found: Diff, *, err: bool) -> None:
@@ -74,8 +100,7 @@ def outline(dag: DagChange) -> Iterator[str]:
 
 def heading(change: Change, *, every: bool = False) -> str:
     names = [f"`{each.dag}.{each.task}`" if each.task else f"`{each.dag}`" for each in change.affects]
-    what = "Operator" if change.kind == "operator" else f"{change.kind.capitalize()} `{change.name}`"
-    kind = "task" if change.affects[0].task else "DAG"
+    what, kind = change.label, "task" if change.affects[0].task else "DAG"
     if len(names) == 1:
         return f"{what} of {kind} {names[0]}"
     return f"{what}, the same edit in {counted(len(names), kind)}: {', '.join(names) if every else some(names)}"

@@ -7,6 +7,7 @@ from msgspec.structs import asdict, replace
 
 from composerkit.cli.output import say, show_findings, show_table
 from composerkit.cli.views.base import View
+from composerkit.cli.views.diff.text import show_changes, show_outcomes
 from composerkit.core.findings import Finding
 from composerkit.core.wording import counted, utc
 from composerkit.operations.env.upgrade.plan import DueRun, UpgradePlan, UpgradeResult
@@ -45,6 +46,12 @@ class UpgradeView(View[UpgradePlan, UpgradeResult]):
         show_findings(report.findings if verbose else _folded(report.findings), err=err)
         for warning in report.warnings:
             line(f"Warning: {warning}", color="yellow")
+        if report.outcomes:
+            show_changes(report.changes, verbose=verbose, err=err)
+            line("")
+            # The findings and the changes have given the other reasons.
+            told = [each if each.status == "not_compared" else replace(each, reasons=[]) for each in report.outcomes]
+            show_outcomes(told, verbose=verbose, err=err)
         if report.findings or (report.route != "none" and not report.resumed):
             errors = sum(finding.severity == "error" for finding in report.findings)
             warnings = len(report.findings) - errors + len(report.warnings)

@@ -21,6 +21,7 @@ from composerkit.operations.env.upgrade.plan import (
     UpgradeResult,
     already_there,
     by_hand,
+    in_two_moves,
     new_report,
     nothing_to_abandon,
     plan_of,
@@ -87,6 +88,8 @@ class LocalUpgrade(Upgrade):
                 raise Refusal(f"{obstacle} To start afresh, delete {home.path}.")
         report = new_report(env, current, to, "manual" if here.self_hosted else "local")
         review(self.context, self.options, report, running(env, current), running(env, to))
+        if (detour := targets.migration_detour(current, to)) and (here.self_hosted or here.database):
+            return in_two_moves(env, report, to, detour)
         if here.self_hosted:
             return by_hand(env, report, to)
 

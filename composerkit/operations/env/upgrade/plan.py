@@ -9,13 +9,16 @@ from msgspec import Struct
 
 from composerkit.catalog import Target
 from composerkit.checks.deep.records import PreviewedRun
+from composerkit.checks.diff.comparison import Change
+from composerkit.checks.diff.outcomes import Outcome
 from composerkit.core.errors import WrongUsage
 from composerkit.core.findings import Finding, has_errors
 from composerkit.core.guards import Objection
 from composerkit.definitions import Environment
 from composerkit.operations.common.context import Context
+from composerkit.operations.common.guards import objection
 from composerkit.operations.common.operation import Operation, Plan, RefusedPlan
-from composerkit.operations.env.upgrade.targets import Requested, Route, asks_for, name_of, write_target
+from composerkit.operations.env.upgrade.targets import Detour, Requested, Route, asks_for, name_of, write_target
 from composerkit.releases.upgrade_record import UpgradeRecord
 
 
@@ -35,7 +38,7 @@ class IgnoreFlip(Struct, frozen=True):
 class Timing(Struct, frozen=True):
     schedule: str
     catchup: bool
-    next_run: PreviewedRun | None
+    next_run: PreviewedRun | None  # from the day that a diff renders for
 
 
 class ScheduleChange(Struct, frozen=True):
@@ -62,6 +65,8 @@ class UpgradeReport(Struct, kw_only=True):
     skipped: list[str] = []  # what was not checked, and why
     ignore_flips: list[IgnoreFlip] = []
     schedule_changes: list[ScheduleChange] = []
+    outcomes: list[Outcome] = []  # what becomes of each DAG
+    changes: list[Change] = []  # in arguments, rendered templates and code
     due_runs: list[DueRun] = []  # held back while their DAGs are paused, and started on unpause
     steps: list[str] = []
     resumed: bool = False
@@ -171,6 +176,20 @@ def already_there(env: Environment, target: Target) -> UpgradePlan:
 
 def nothing_to_abandon(env: Environment) -> UpgradeResult:
     return UpgradeResult(summary=f"{env.name} has no unfinished upgrade.", changed=False)
+
+
+def in_two_moves(env: Environment, report: UpgradeReport, target: Target, detour: Detour) -> UpgradePlan:
+    """Each move is a run of its own."""
+    command = f"`composerkit env upgrade {env.name} --to"
+    last = [f"{command} {report.to}`"]
+    if report.route == "side_by_side":
+        last = [f"{last[0]}, which sets up a paused copy as a trial", f"{command} {report.to} --cut-over`"]
+    report.steps = [
+        f"{command} {detour.by_way_of}`",
+        "mend what this report names, and deploy it",
+        *last,
+    ]
+    return plan_of(report, target, [objection("too-old", detour.why)])
 
 
 def by_hand(env: Environment, report: UpgradeReport, target: Target) -> UpgradePlan:

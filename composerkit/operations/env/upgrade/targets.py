@@ -34,6 +34,11 @@ class Candidate(Struct, frozen=True):
     route: Route
 
 
+class Detour(Struct, frozen=True):
+    by_way_of: str  # a release of Airflow 2
+    why: str
+
+
 class Targets(Struct, frozen=True):
     environment: str
     current: str
@@ -138,11 +143,14 @@ def composer_obstacle(current: Target, to: Target) -> str | None:
             f"Composer cannot go back from {current.image} to {to.image}, and a snapshot does not change the image. "
             "Create a new environment on the old image, and load a snapshot from before the upgrade into that."
         )
-    if to.airflow[0] > current.airflow[0] and current.airflow < _SNAPSHOTS_FROM:
-        return f"Airflow 3 loads only snapshots of Airflow 2.11.1, and this is {current}. Upgrade to 2.11.1 first."
     if to.airflow[0] > current.airflow[0] and to.airflow < _SNAPSHOTS_INTO:
         return f"{to} does not load snapshots of Airflow 2. Choose Airflow 3.2.2 or later."
     return None
+
+
+def composer_detour(current: Target, to: Target) -> Detour | None:
+    why = f"Airflow 3 loads only snapshots of Airflow 2.11.1, and this is {current}. Upgrade to 2.11.1 first."
+    return Detour("2.11.1", why) if to.airflow[0] > current.airflow[0] and current.airflow < _SNAPSHOTS_FROM else None
 
 
 def composer_route(current: Target, to: Target) -> Route:
@@ -153,14 +161,19 @@ def migration_obstacle(current: Target, to: Target) -> str | None:
     """For a database that `airflow db migrate` upgrades."""
     if to.airflow < current.airflow:
         return f"Airflow's database is not migrated back from {current.airflow_version} to {to.airflow_version}."
-    if to.airflow >= (3,) and current.airflow < _OLDEST_TO_MIGRATE_TO_3:
-        return f"Airflow 3 migrates only databases of 2.7 or later, and this is {current}. Upgrade to 2.11 first."
     return None
+
+
+def migration_detour(current: Target, to: Target) -> Detour | None:
+    why = f"Airflow 3 migrates only databases of 2.7 or later, and this is {current}. Upgrade to 2.11 first."
+    return Detour("2.11", why) if to.airflow >= (3,) and current.airflow < _OLDEST_TO_MIGRATE_TO_3 else None
 
 
 def composer_candidates(current: Target, offered: Iterable[Target], rollbacks: Iterable[Target]) -> list[Candidate]:
     found: list[tuple[Target, Route]] = [
-        (to, composer_route(current, to)) for to in offered if to != current and not composer_obstacle(current, to)
+        (to, composer_route(current, to))
+        for to in offered
+        if to != current and not (composer_obstacle(current, to) or composer_detour(current, to))
     ]
     forward = [to for to, _ in found]
     found += [(to, "rollback") for to in rollbacks if to not in forward]
@@ -171,7 +184,8 @@ def catalogued_candidates(current: Target, route: Route) -> list[Candidate]:
     """The newest image of each Airflow release and generation."""
     newest = {}
     for to in sorted(catalogued(current), key=_rank):
-        if (to.composer, _rank(to)) > (current.composer, _rank(current)) and not migration_obstacle(current, to):
+        is_newer = (to.composer, _rank(to)) > (current.composer, _rank(current))
+        if is_newer and not (migration_obstacle(current, to) or migration_detour(current, to)):
             newest[to.airflow, to.composer] = Candidate(name_of(to), route)
     return list(reversed(newest.values()))
 

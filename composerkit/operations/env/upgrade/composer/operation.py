@@ -34,6 +34,7 @@ from composerkit.operations.env.upgrade.plan import (
     UpgradeResult,
     already_there,
     by_hand,
+    in_two_moves,
     new_report,
     nothing_to_abandon,
     plan_of,
@@ -88,6 +89,9 @@ class ComposerUpgrade(Upgrade):
             raise Refusal(f"Composer no longer creates environments on {report.to}. Choose a newer image.")
         platform.refuse_unless_running(live)
         review = LiveReview(context, self.options, current, to, report)
+        if detour := targets.composer_detour(current, to):
+            review.add_findings_ahead()
+            return in_two_moves(env, report, to, detour)
         if not platform.composer.managed:
             _review(review)
             return by_hand(env, report, to)

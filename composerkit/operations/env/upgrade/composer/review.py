@@ -7,8 +7,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from composerkit.catalog import Target
-from composerkit.core.findings import Finding, Location, error, warning
+from composerkit.core.findings import Finding, Location, error, in_order, warning
 from composerkit.definitions import Environment
+from composerkit.definitions.requirements.reader import read_requirements
 from composerkit.operations.common.context import Context
 from composerkit.operations.env.describe import values_of
 from composerkit.operations.env.upgrade.plan import UpgradeOptions, UpgradeReport
@@ -79,6 +80,13 @@ class LiveReview:
     def add_shared_findings(self, files_of: Context, after: Environment, foreign_packages: Mapping[str, str]) -> None:
         installed = Installed(lines_of(self.live.named("packages")), lines_of(foreign_packages))
         review(files_of, self.options, self.report, running(self.context.env, self.current), after, installed)
+
+    def add_findings_ahead(self) -> None:
+        """For a target that Composer reaches only from a later image, so that its own check cannot be asked."""
+        after = running(self.context.env, self.to)
+        self.add_shared_findings(self.context, after, self.foreign("packages", read_requirements(after).packages))
+        live = (replace(finding, severity="warning") for finding in self.override_findings(after))
+        self.report.findings = in_order([*self.report.findings, *live])
 
     def foreign(self, kind: str, declared: Collection[str]) -> dict[str, str]:
         """The live entries that another owner, or nobody, holds."""

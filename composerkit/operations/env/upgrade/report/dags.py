@@ -1,6 +1,6 @@
-"""What happens to the DAGs: each rule and each import is tried under both Airflows, and the difference is told."""
+"""What happens to the DAGs: the rehearsal under the target, and the diff between the two Airflows."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -11,13 +11,18 @@ from composerkit.checks.analysis.facts import read_facts
 from composerkit.checks.dags.discovery import Files
 from composerkit.checks.dags.rules.ignore_lines import ignore_flips
 from composerkit.checks.dags.rules.review import Reviewer
-from composerkit.checks.deep.records import ImportedDag, PreviewedRun, PreviewRequest
+from composerkit.checks.deep.records import PreviewedRun
 from composerkit.checks.deep.verdict import Probe
+from composerkit.checks.diff.comparison import FAILS, Change
+from composerkit.checks.diff.outcomes import Outcome
 from composerkit.core.errors import Failure
 from composerkit.core.findings import Finding, Location, TaskFinding, error, warning
 from composerkit.definitions import Environment
 from composerkit.operations.check.imports import Prober
 from composerkit.operations.check.other_owners import Neighbours, read_neighbours
+from composerkit.operations.diff.loads import Load
+from composerkit.operations.diff.operation import Diff, diff_loads
+from composerkit.operations.diff.sides import Side
 from composerkit.operations.env.upgrade.plan import IgnoreFlip, ScheduleChange, Timing, UpgradeReport
 from composerkit.releases.formats.layout import requirements_name
 from composerkit.releases.formats.manifest import Config
@@ -27,6 +32,12 @@ from composerkit.sources.model import SourceFile
 from composerkit.sources.scan import scan
 
 _NO_START = "airflow-does-not-start"
+
+_SCHEDULE_RULES = {
+    "schedule": "schedule-changes",
+    "catchup": "catchup-changes",
+    "data interval": "data-interval-changes",
+}
 
 # The option that keeps a timetable as the meaning of a plain cron expression or timedelta.
 _KEPT_BY = {
@@ -99,7 +110,6 @@ class DagReview(Struct, frozen=True):
     deployed: Deployed
     report: UpgradeReport
     prober: Prober
-    preview: PreviewRequest
     trusted: bool  # if not, nothing from the bucket runs but what the project imports
 
     def static_findings(self) -> list[Finding]:
@@ -110,11 +120,11 @@ class DagReview(Struct, frozen=True):
     def import_findings(self, *, of_live_files: bool) -> list[Finding]:
         """`of_live_files` also tries the live release, where the project has moved on from it."""
         if not self.trusted:
-            return list(self._compared(self.deployed.own, schedules=True))
+            return list(self._compared(self.deployed.own, is_the_project=True))
         project, live = self.deployed.project, self.deployed.live
-        findings = list(self._compared(project, schedules=True))
+        findings = list(self._compared(project, is_the_project=True))
         if of_live_files and any(project.get(name) != file for name, file in live.items()):
-            for finding in new_since(findings, self._compared(live, schedules=False)):
+            for finding in new_since(findings, self._compared(live, is_the_project=False)):
                 if finding.severity == "error":
                     message = f"{finding.message} The project differs from this live release: sync it first."
                     findings.append(replace(finding, message=message))
@@ -130,7 +140,7 @@ class DagReview(Struct, frozen=True):
                 "ignore-flips", message, Location(files[line.file].relative, line.number) if line else Location(file)
             )
 
-    def _compared(self, files: Files, *, schedules: bool) -> Iterator[Finding]:
+    def _compared(self, files: Files, *, is_the_project: bool) -> Iterator[Finding]:
         if not files:
             return
         after = self._probe(self.after, files)
@@ -138,35 +148,52 @@ class DagReview(Struct, frozen=True):
             yield from after.findings
             return
         before = self._probe(self.before, files)
-        if before.findings and before.findings[0].rule == _NO_START:
-            message = f"Schedules were not compared with the present ones. {before.findings[0].message}"
+        started = not (before.findings and before.findings[0].rule == _NO_START)
+        if not started:
+            message = f"The DAGs were not compared with the present ones. {before.findings[0].message}"
             yield warning("not-compared", message, self.before.where())
         new = new_since(before.findings, after.findings)
         for finding in after.findings:
             if isinstance(finding, TaskFinding) and finding not in new:
-                if schedules and finding.location.file not in self.deployed.foreign:
+                if is_the_project and finding.location.file not in self.deployed.foreign:
                     message = f"{finding.message} That is so under the present Airflow too."
                     yield replace(finding, severity="warning", message=message)
-            elif finding in new or (schedules and finding.location.file not in self.deployed.foreign):
+            elif finding in new or (is_the_project and finding.location.file not in self.deployed.foreign):
                 yield finding
             elif finding.severity == "error":
                 message = f"This does not load here under the present Airflow either: {finding.message}"
                 yield warning("import-not-checked", message, finding.location)
-        for dag_id, dag in before.dags.items():
-            if dag_id not in after.dags and dag.file not in (*after.failed, *after.unchecked):
-                message = f"{self.after.target} no longer finds the DAG `{dag_id}` in this file, and shows no error."
-                yield error("dag-vanishes", message, _declared_at(files, dag.file, dag_id))
-        for change in _schedule_changes(before.details, after.details) if schedules else ():
-            self.report.schedule_changes.append(change)
-            where = _declared_at(files, after.dags[change.dag_id].file, change.dag_id)
-            yield from _schedule_findings(change, before.details[change.dag_id], where)
+        old, new_side = (Side(str(env.target), env, dict(files)) for env in (self.before, self.after))
+        found = diff_loads(Load(old, before), Load(new_side, after), Neighbours())
+        for dag in (dag for dag in found.dags if dag.status == "removed"):
+            message = f"{self.after.target} no longer finds the DAG `{dag.dag_id}` in this file, and shows no error."
+            yield error("dag-vanishes", message, _declared_at(files, dag.file, dag.dag_id))
+        if is_the_project:
+            self.report.outcomes = found.outcomes if started else list(map(_not_compared, found.outcomes))
+            self.report.changes = [
+                change for change in found.changes if not (_is_of_a_schedule(change) or change.name.endswith(FAILS))
+            ]
+            yield from self._schedule_findings(found, before, after, files)
+
+    def _schedule_findings(self, found: Diff, before: Probe, after: Probe, files: Files) -> Iterator[Finding]:
+        """The diff's changes of schedules, each with what keeps things as they are."""
+        changed: dict[str, list[str]] = {}
+        for change in filter(_is_of_a_schedule, found.changes):
+            for each in change.affects:
+                changed.setdefault(each.dag, []).append(change.name)
+        for dag_id, names in sorted(changed.items()):
+            timing = ScheduleChange(dag_id, _timing(before, dag_id), _timing(after, dag_id))
+            self.report.schedule_changes.append(timing)
+            where = _declared_at(files, after.dags[dag_id].file, dag_id)
+            for name in ["schedule"] if "schedule" in names else names:
+                yield warning(_SCHEDULE_RULES[name], _told(name, timing, before.details[dag_id].timetable), where)
 
     def _probe(self, env: Environment, files: Files) -> Probe:
         deployed = self.deployed
         theirs = {} if self.trusted else {name: file for name, file in deployed.project.items() if name not in files}
         beside = Neighbours(files=theirs, configs=list(deployed.configs.values()), trusted=self.trusted)
         try:
-            return self.prober.probe(env, files, beside, self.preview)
+            return self.prober.probe(env, files, beside)
         except Failure as problem:
             cause = " ".join(" ".join([str(problem), *map(str, problem.findings)]).split())
             message = f"The DAGs could not be imported under {env.target}: {cause} --skip-deep-check goes without."
@@ -181,46 +208,41 @@ class DagReview(Struct, frozen=True):
         )
 
 
-def _schedule_changes(before: Mapping[str, ImportedDag], after: Mapping[str, ImportedDag]) -> Iterator[ScheduleChange]:
-    for dag_id in sorted(before.keys() & after.keys()):
-        change = ScheduleChange(dag_id, _timing(before[dag_id]), _timing(after[dag_id]))
-        if any(_schedule_findings(change, before[dag_id], Location(""))):
-            yield change
+def _not_compared(outcome: Outcome) -> Outcome:
+    reason = "The present Airflow does not start here."
+    return outcome if outcome.status == "fails" else replace(outcome, status="not_compared", reasons=[reason])
 
 
-def _timing(dag: ImportedDag) -> Timing:
-    return Timing(dag.schedule, dag.catchup, next(iter(dag.preview.runs), None))
+def _is_of_a_schedule(change: Change) -> bool:
+    return change.name in _SCHEDULE_RULES and change.affects[0].task is None
 
 
-def _schedule_findings(change: ScheduleChange, dag: ImportedDag, where: Location) -> Iterator[Finding]:
-    """`dag` is as it was before."""
+def _timing(found: Probe, dag_id: str) -> Timing:
+    dag = found.details[dag_id]
+    return Timing(dag.schedule, dag.catchup, found.descriptions[dag_id].run)
+
+
+def _told(what: str, change: ScheduleChange, timetable: str) -> str:
+    """`timetable` is the one of before."""
     name, was, now = f"`{change.dag_id}`", change.before, change.after
-    if was.schedule != now.schedule:
-        message = f"The schedule of {name} changes from `{was.schedule}` to `{now.schedule}`. Write `schedule=` out."
-        yield warning("schedule-changes", message, where)
-        return
-    if not (was.next_run and now.next_run):
-        return
-    if _length(was.next_run) != _length(now.next_run):
-        advice = "Name the timetable in the DAG."
-        if option := _KEPT_BY.get(dag.timetable):
-            advice = f"To keep it, add the override `{option}: true` before upgrading."
-        message = f"The data interval of {name} changes. Now {_dates(was.next_run)}; after, {_dates(now.next_run)}."
-        yield warning("data-interval-changes", f"{message} {advice}", where)
-    if was.catchup != now.catchup:
+    if what == "schedule":
+        return f"The schedule of {name} changes from `{was.schedule}` to `{now.schedule}`. Write `schedule=` out."
+    if what == "catchup":
         effect = "made up" if now.catchup else "no longer made up"
-        message = (
+        return (
             f"catchup turns {'on' if now.catchup else 'off'} for {name}, so missed runs are {effect}. "
             f"Write catchup= out, or add the override `scheduler-catchup_by_default: {str(was.catchup).lower()}`."
         )
-        yield warning("catchup-changes", message, where)
+    advice = "Name the timetable in the DAG."
+    if option := _KEPT_BY.get(timetable):
+        advice = f"To keep it, add the override `{option}: true` before upgrading."
+    return f"The data interval of {name} changes. Now {_dates(was.next_run)}; after, {_dates(now.next_run)}. {advice}"
 
 
-def _length(run: PreviewedRun) -> float:
-    return (run.interval_end - run.interval_start).total_seconds() if run.interval_start and run.interval_end else 0
+def _dates(run: PreviewedRun | None) -> str:
+    if run is None:
+        return "it has none"
 
-
-def _dates(run: PreviewedRun) -> str:
     def text(time: datetime | None) -> str:
         return f"{(time or run.at).astimezone(UTC):%Y-%m-%d %H:%M}"
 

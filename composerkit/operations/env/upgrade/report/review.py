@@ -1,7 +1,6 @@
 """The findings that every route shares: settings, packages, Python and DAGs."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from datetime import UTC, datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -12,7 +11,6 @@ from packaging.utils import canonicalize_name
 
 from composerkit.catalog import Target
 from composerkit.catalog.images import predates_list
-from composerkit.checks.deep.records import PreviewRequest
 from composerkit.checks.deep.settings import withheld_settings
 from composerkit.checks.definitions import check_definition, silenced
 from composerkit.checks.definitions.overrides.options import Setting, option_findings
@@ -74,8 +72,7 @@ def review(
             report.skipped += [f"{what} (--yes runs that code here)" for what in unknown]
         before = _requiring(before, installed.present, scratch / "before.txt")
         together = _requiring(after, [*own.lines, *installed.foreign], scratch / "after.txt")
-        next_run = PreviewRequest(datetime.now(UTC), 1)
-        dags = DagReview(before, together, deployed, report, Prober(progress), next_run, trusted=trusted)
+        dags = DagReview(before, together, deployed, report, Prober(progress, describe=True), trusted=trusted)
         of_dags = dags.static_findings()
         if not options.deep:
             report.skipped.append("the packages, the DAGs' imports and their schedules (--skip-deep-check)")

@@ -9,8 +9,9 @@ from ...previews import describe_dag, in_utc
 from ..code.calls import Entry, entries, field, operator_class
 from ..subject import Fault, Subject
 from ..templates.rendering import render
-from ..templates.runs import runs_of
+from ..templates.runs import Run
 from .code import code_of
+from .dates import described_run
 from .steady import steady
 from .values import as_text, plain
 
@@ -39,11 +40,16 @@ def describe(subject: Subject) -> Iterable[Fault]:
         given = ((name, plain(value, functions)) for name, value in values.items())
         return {name: steady(as_text(value), root) for name, value in given if value not in (None, [], {})}
 
+    run = described_run(dag, subject.scheduled)
     if task is None:
-        part["arguments"] = texts(_of_the_dag(dag, subject.scheduled))
+        if run.kind == "scheduled":
+            times = (at and in_utc(at).isoformat() for at in (run.after, *run.interval))
+            whole["run"] = dict(zip(("at", "interval_start", "interval_end"), times, strict=True))
+        part["arguments"] = texts(_of_the_dag(dag, subject.scheduled, run))
     else:
         part |= {"operator": operator_class(task).__name__, "arguments": texts(_arguments(task))}
-        rendering = render(task, runs_of(subject.scheduled)[0], partial(plain, functions=functions))
+        part["given"] = _given(task)
+        rendering = render(task, run, partial(plain, functions=functions))
         fields: dict[str, Any] = {}
         for name in task.template_fields:
             values = [each.get(name) for each in rendering.fields]
@@ -63,8 +69,8 @@ def describe(subject: Subject) -> Iterable[Fault]:
     return ()
 
 
-def _of_the_dag(dag: Any, scheduled: Any) -> dict[str, Any]:
-    schedule, run = describe_dag(dag, scheduled, None), runs_of(scheduled)[0]
+def _of_the_dag(dag: Any, scheduled: Any, run: Run) -> dict[str, Any]:
+    schedule = describe_dag(dag, scheduled, None)
     condition = getattr(dag.timetable, "asset_condition", None) or getattr(dag.timetable, "dataset_condition", None)
     is_timed = run.kind == "scheduled" and run.interval[0]
     return {
@@ -74,7 +80,7 @@ def _of_the_dag(dag: Any, scheduled: Any) -> dict[str, Any]:
         "fail_fast": getattr(dag, "fail_fast", None) or getattr(dag, "fail_stop", None) or None,
         "tags": set(dag.tags or ()),
         "start_date": schedule["start"],
-        "catchup": schedule["catchup"],
+        "catchup": schedule["catchup"] if run.kind == "scheduled" else None,
         "time zone": schedule["zone"],
         "data interval": f"{run.interval[0].isoformat()} to {run.interval[1].isoformat()}" if is_timed else None,
         "assets": _condition(condition) if "Asset" in schedule["timetable"].replace("Dataset", "Asset") else None,
@@ -94,6 +100,10 @@ def _callbacks(holder: Any) -> dict[str, Any]:
         if entry.is_callback:
             found.setdefault(entry.role, []).append(entry.called)
     return found
+
+
+def _given(task: Any) -> list[str]:
+    return sorted(name for name in getattr(task, "_BaseOperator__init_kwargs", ()) if name not in _NOT_ARGUMENTS)
 
 
 def _arguments(task: Any) -> dict[str, Any]:

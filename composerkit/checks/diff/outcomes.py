@@ -1,0 +1,86 @@
+"""What becomes of each DAG, in one word and its reasons."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from composerkit.checks.deep.verdict import Probe
+from composerkit.checks.diff.comparison import Comparison, DagChange
+from composerkit.core.findings import TaskFault, TaskFinding
+from composerkit.core.wording import some
+
+Status = Literal["fails", "differs", "not_compared", "as_before"]
+
+
+class Outcome(Struct, frozen=True):
+    dag_id: str | None  # None for a file that gives no DAG on either side
+    file: str
+    status: Status
+    reasons: list[str] = []
+
+
+def outcomes(found: Comparison, before: Probe, after: Probe) -> list[Outcome]:
+    """A DAG is `as_before` only if all of it was compared."""
+    faults, changed, same = _new_errors(before, after), _differences(found), set(found.unchanged)
+
+    def judged(dag_id: str | None, files: list[str]) -> tuple[Status, list[str]]:
+        gaps = found.gaps.get(dag_id or "", [])
+        if stopped := next((after.stopped_by[file] for file in files if file in after.stopped_by), None):
+            return "fails" if stopped.severity == "error" else "not_compared", [stopped.message]
+        if dag_id not in after.dags and dag_id is not None:
+            return "fails", ["Airflow no longer finds it."]
+        if dag_id in faults:
+            return "fails", faults[dag_id]
+        if stopped := next((before.stopped_by[file] for file in files if file in before.stopped_by), None):
+            return "not_compared", [f"It did not load before. {stopped.message}"]
+        if dag_id in changed:
+            return "differs", [*changed[dag_id], *gaps]
+        return ("as_before", []) if dag_id in same else ("not_compared", gaps)
+
+    homes: list[tuple[str | None, list[str]]] = [
+        (dag_id, [side.dags[dag_id].file for side in (after, before) if dag_id in side.dags])
+        for dag_id in sorted({*before.dags, *after.dags})
+    ]
+    with_dags = {file for _, files in homes for file in files}
+    homes += [(None, [file]) for file in sorted({*before.stopped_by, *after.stopped_by} - with_dags)]
+    return [Outcome(dag_id, files[0], *judged(dag_id, files)) for dag_id, files in homes]
+
+
+def new_faults(before: Probe, after: Probe) -> list[tuple[TaskFinding, list[TaskFault]]]:
+    """Each finding on tasks, with those for which it is new. A doubt that becomes certain is new."""
+    old, new = ([each for each in side.findings if isinstance(each, TaskFinding)] for side in (before, after))
+    known = {(each.rule, each.severity, fault) for each in old for fault in each.affects}
+    found = (
+        (each, [fault for fault in each.affects if (each.rule, each.severity, fault) not in known]) for each in new
+    )
+    return [(finding, faults) for finding, faults in found if faults]
+
+
+def _new_errors(before: Probe, after: Probe) -> dict[str | None, list[str]]:
+    errors: dict[str | None, list[str]] = {}
+    for finding, faults in new_faults(before, after):
+        for dag_id in {fault.dag for fault in faults} if finding.severity == "error" else ():
+            errors.setdefault(dag_id, []).append(f"{finding.location}: {finding.message}")
+    return errors
+
+
+def _differences(found: Comparison) -> dict[str | None, list[str]]:
+    tasks: dict[str, dict[str, list[str]]] = {dag.dag_id: {} for dag in found.dags}
+    for change in found.changes:
+        for each in change.affects:
+            tasks[each.dag].setdefault(change.label, []).extend([f"`{each.task}`"] if each.task else [])
+    return {
+        dag.dag_id: [
+            *_reshaped(dag),
+            *(f"{what}{f' of {some(of)}' if of else ''} differs." for what, of in tasks[dag.dag_id].items()),
+        ]
+        for dag in found.dags
+    }
+
+
+def _reshaped(dag: DagChange) -> list[str]:
+    if dag.status != "changed":
+        return ["It is new."]
+    named = {"gains": dag.tasks_added, "loses": dag.tasks_removed}
+    said = [f"It {verb} {some([f'`{task}`' for task in tasks])}." for verb, tasks in named.items() if tasks]
+    return said or (["Its dependencies differ."] if dag.dependencies_added or dag.dependencies_removed else [])
