@@ -26,6 +26,7 @@ class Images(Struct, frozen=True):
     default: str
     # Older images, all out of support, are not listed: by Airflow release, the first Composer 3 build that is.
     first_listed_builds: dict[str, int]
+    last_ended_composer_2: str  # its later versions are listed only from 2.16.10
     images: list[Image]  # newest first
 
 
@@ -98,11 +99,21 @@ def _three_parts(airflow: str) -> tuple[int, int, int]:
 
 
 def predates_list(target: Target) -> bool:
-    """Whether an image is known to have come out before all the listed ones."""
+    """Whether an image is known to be out of support, and so not listed."""
     first_builds = known_images().first_listed_builds
+    if target.composer == 2 and () < target.release <= version_of(known_images().last_ended_composer_2):
+        return True
     if target.airflow_version in first_builds:
         return target.composer == 3 and () < target.release < (first_builds[target.airflow_version],)
     return target.airflow < max(map(version_of, first_builds))
+
+
+def is_newer_than_list(target: Target) -> bool:
+    listed = [known for image in known_images().images if (known := target_of(image.id))]
+    line = [each for each in listed if each.composer == target.composer]
+    if target.composer == 3:  # which numbers the builds of each Airflow release on their own
+        line = [each for each in line if each.airflow == target.airflow]
+    return all(target.release > each.release for each in line)
 
 
 def package_name(name: str) -> str:

@@ -113,11 +113,26 @@ def test_what_looks_like_a_secret(name, value, is_secret):
         ("composer-3-airflow-2.10.5-build.12", ["warning unsupported-image"]),
         ("composer-3-airflow-2.10.5-build.3", ["warning unsupported-image"]),
         ("composer-2.5.0-airflow-2.6.3", ["warning unsupported-image"]),
+        ("composer-2.13.1-airflow-2.10.5", ["warning unsupported-image"]),
         ("composer-3-airflow-3.3.1-build.99", ["warning unknown-version"]),
     ],
 )
 def test_an_images_support(project, image, expected):
     assert rules(project, f"image: {image}") == expected
+
+
+@pytest.mark.parametrize(
+    ("image", "is_newer"),
+    [
+        ("composer-2.16.1-airflow-2.10.5", False),
+        ("composer-3-airflow-3.1.0-build.1", False),
+        ("composer-2.19.0-airflow-2.11.1", True),
+        ("composer-3-airflow-2.10.5-build.99", True),
+    ],
+)
+def test_only_an_image_newer_than_the_list_asks_for_a_newer_composerkit(project, image, is_newer):
+    (note,) = findings(project, f"image: {image}")
+    assert ("upgrade composerkit" in note.message) == is_newer
 
 
 def test_a_newer_image_takes_the_nearest_rules_and_says_so(project):

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from datetime import date
 
-from composerkit.catalog.images import known_images, predates_list
+from composerkit.catalog.images import is_newer_than_list, known_images, predates_list
 from composerkit.catalog.options import is_described, options_version
 from composerkit.catalog.restrictions import rules_version
 from composerkit.core.errors import WrongUsage
@@ -37,6 +37,12 @@ def image_findings(env: Environment) -> Iterator[Finding]:
             yield warning("unsupported-image", message, env.where("image"))
     elif predates_list(target):
         yield warning("unsupported-image", f"Support for {target.image} has ended. {upgrade}", env.where("image"))
+    elif target.release and not is_newer_than_list(target):
+        message = (
+            f"{target.image} is an older image that composerkit's list lacks, so the end of its support is not known. "
+            "That comes 12 months after an image's release."
+        )
+        yield warning("unknown-version", message, env.where("image"))
     else:
         message = (
             f"{target.image} is not in composerkit's list of images ({known_images().as_of}), so it takes the nearest "
