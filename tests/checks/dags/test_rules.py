@@ -76,6 +76,9 @@ RIGHT = [
     'd = DAG("d", schedule="@daily")\nd.catchup = False',
     'd = DAG("d", schedule="@daily", **shared)',
     'd = DAG("d", schedule="@once")',
+    "def make(**kwargs):\n    return [DAG(**kwargs), dag(**kwargs)]",
+    '@dag(\n    "d", **shared)\ndef d(): pass',
+    'd = DAG("d", "A description", None)',
     CLUSTER + "    down.as_teardown(setups=up)",
     CLUSTER.replace("    down", 'with DAG("e", schedule=None):\n    down'),
     'with DAG("d", schedule=None, fail_stop=True):\n    BashOperator(trigger_rule="all_success")\n'

@@ -1,5 +1,6 @@
 """Runs every static rule on an environment's tree."""
 
+import ast
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -8,6 +9,8 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from composerkit.checks.analysis.imports import python_files
+from composerkit.checks.analysis.names import has_hidden_arguments
+from composerkit.checks.analysis.parsing import parse
 from composerkit.checks.dags.discovery import Files, airflow_version, loaded_files
 from composerkit.checks.dags.program import FactCache, Program
 from composerkit.checks.dags.ruff import air_findings
@@ -74,10 +77,21 @@ def _air_findings(program: Program, names: list[str], env: Environment) -> Itera
         for dag in program.modules[name].dags
         if dag.certain
     }
+    sources = {program.files[name].relative: program.files[name] for name in names}
     for found in air_findings(program.files, names, airflow_version(env)):
+        if found.rule == "AIR002" and _may_give_a_schedule(sources[found.location.file].read(), found.location.line):
+            continue
         is_removed = found.rule == "AIR301" and found.message.startswith(("`schedule_interval`", "`timetable`"))
         is_certain = is_removed and (found.location.file, found.location.line) in always_run
         yield replace(found, severity="error") if is_certain else found
+
+
+def _may_give_a_schedule(source: bytes, line: int) -> bool:
+    """Ruff looks only for the keyword, and so misses `DAG(**kwargs)` and a schedule that is given by position."""
+    nodes = ast.walk(tree) if (tree := parse(source)) else ()
+    calls = (node for node in nodes if isinstance(node, ast.Call) and node.lineno == line)
+    named = (call for call in calls if ast.unparse(call.func).lower().endswith("dag"))
+    return any(has_hidden_arguments(call) or len(call.args) > 2 for call in named)
 
 
 def _of_the_files(program: Program, env: Environment) -> list[Finding]:
