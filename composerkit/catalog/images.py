@@ -130,6 +130,12 @@ def pins_of(target: Target) -> dict[str, str] | None:
     return {package_name(name): version.partition("+")[0] for name, version in pins}
 
 
+def ever_preinstalled() -> set[str]:
+    """The packages of all the images that have a list, which is the best guess for one that has none."""
+    targets = (target_of(path.stem) for path in (DATA / "packages").iterdir())
+    return {name for target in targets if target for name in pins_of(target) or ()}
+
+
 def sibling_with_pins(target: Target) -> Target | None:
     """Another image of the same Airflow release whose packages are listed, of the same generation if there is one."""
     others = (target_of(path.stem) for path in sorted((DATA / "packages").iterdir()))

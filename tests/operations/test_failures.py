@@ -147,9 +147,14 @@ def test_without_a_shipper_logs_come_from_airflow(project, airflow):
     assert "--dag" in project.run("logs", "read", "dev").stderr
 
 
-def test_a_mistyped_import_is_named_as_the_reason_for_the_image(project):
-    project.write({"environments/base.yaml": f"owner: a\nimage: {IMAGES['2.11']}", "dags/a.py": "import datetmie"})
-    reasons = []
-    assert recipe_for(Project(project.root).load("local"), on_image=reasons.append).preinstalled
-    assert "`datetmie`" in reasons[0]
-    assert "Did you mean `datetime`?" in reasons[0]
+@pytest.mark.parametrize("image", [IMAGES["2.11"], "composer-2.9.7-airflow-2.9.3"], ids=["listed", "unlisted"])
+def test_only_a_module_of_the_image_is_a_reason_to_install_it(project, image):
+    def reasons_for(text):
+        project.write({"environments/base.yaml": f"owner: a\nimage: {image}", "dags/a.py": text})
+        reasons = []
+        recipe = recipe_for(Project(project.root).load("local"), on_image=reasons.append)
+        assert bool(recipe.preinstalled or recipe.extras) == bool(reasons)
+        return reasons
+
+    assert not reasons_for("import datetmie")
+    assert "`pandas`" in reasons_for("import datetmie, pandas")[0]

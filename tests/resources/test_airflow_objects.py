@@ -62,6 +62,13 @@ def test_only_airflow_3_takes_a_pool_with_no_limit(project, airflow):
     assert airflow.pools.get("open") == (-1 if airflow.major == 3 else None)
 
 
+def test_a_hand_made_pool_with_no_limit_is_named_as_why_airflow_2_fails(project, airflow):
+    answer = airflow.answer
+    airflow.answer = lambda verb, path, *rest: (500, {}) if path.endswith("/pools") else answer(verb, path, *rest)
+    said = define(project, airflow, pools={"warehouse": 4}).run("env", "plan", "prod", exit_code=1).output
+    assert ("-1 slots" in said) == (airflow.major == 2)
+
+
 def test_a_plan_that_cannot_ask_airflow_fails(project, airflow):
     airflow.refusing = 403
     assert "403" in define(project, airflow, pools={"warehouse": 4}).run("env", "plan", "prod", exit_code=1).output

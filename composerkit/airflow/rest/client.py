@@ -4,7 +4,7 @@ import json
 import math
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from email.utils import parsedate_to_datetime
 from urllib.parse import quote
 
@@ -94,13 +94,15 @@ class AirflowApi(Connection):
     def run(self, dag_id: str, run_id: str) -> Run:
         return records.run_from(self.request("GET", path_of("dags", dag_id, "dagRuns", run_id)))
 
-    def trigger(self, dag_id: str, conf: Json | None = None) -> Run:
-        now = datetime.now(UTC).isoformat()
+    def trigger(self, dag_id: str, conf: Json | None = None, backdate: timedelta = timedelta()) -> Run:
+        now = datetime.now(UTC)
         # Naming the run ourselves keeps a request that is sent twice from starting two.
-        run_id = f"manual__{now}"
+        run_id, due = f"manual__{now.isoformat()}", (now - backdate).isoformat()
         body: Json = {"dag_run_id": run_id, "conf": conf or {}}
-        if self.major >= 3:
-            body["logical_date"] = now  # else the run has no `ds` and no data interval
+        if self.major >= 3 or backdate:
+            body["logical_date"] = due  # else on Airflow 3 the run has no `ds` and no data interval
+        if self.major >= 3 and backdate:
+            body["run_after"] = due
         try:
             return records.run_from(self.request("POST", path_of("dags", dag_id, "dagRuns"), body=body))
         except Rejected as problem:
@@ -120,7 +122,7 @@ class AirflowApi(Connection):
     ) -> Run:
         """The run once it has succeeded or failed. `pause` is the longest one between two looks."""
         limit = math.inf if timeout is None else timeout
-        for _ in polls("", SILENT, limit, clock=self.clock, first_pause=0.25, longest_pause=pause):
+        for _ in polls("", SILENT, limit, clock=self.clock, first_pause=min(pause, 0.25), longest_pause=pause):
             run = self.run(run.dag_id, run.run_id)
             if on_look:
                 on_look(run)
@@ -154,7 +156,16 @@ class AirflowApi(Connection):
 
     def pools(self) -> list[Pool]:
         """As they are now, which during a drain is empty: see `Platform.pools`."""
-        return [records.pool_from(reply) for reply in self.listing("/pools", "pools")]
+        try:
+            return [records.pool_from(reply) for reply in self.listing("/pools", "pools")]
+        except Rejected as problem:
+            if problem.status != 500 or self.major >= 3:
+                raise
+            raise Rejected(
+                f"Airflow at {self.url} answered 500 when asked for its pools, as Airflow 2 does while one has -1 "
+                "slots. Give that pool a large number instead, under Admin > Pools in the UI.",
+                problem.status,
+            ) from problem
 
     def set_slots(self, pool: Pool, slots: int) -> None:
         """Changes nothing else of the pool, and does nothing if it has been deleted."""

@@ -41,7 +41,9 @@ def pool_room(api: AirflowApi, name: str) -> tuple[float, float] | None:
     except Rejected as problem:
         if problem.status == 404:
             return None
-        raise
+        if problem.status != 500 or api.major >= 3:
+            raise
+        pool = {"slots": -1}  # Airflow 2 fails to write its infinite open slots as a number
     return (float("inf"), float("inf")) if pool["slots"] < 0 else (pool["slots"], pool["open_slots"])
 
 

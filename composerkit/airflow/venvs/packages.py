@@ -8,11 +8,12 @@ import re
 import sys
 from collections.abc import Collection, Iterable, Mapping
 from datetime import date, timedelta
+from difflib import get_close_matches
+from itertools import combinations
 
 from msgspec import Struct
 
 from composerkit.catalog.files import version_of
-from composerkit.core.findings import did_you_mean
 
 # What composerkit's DAG bundle and log reader import inside Airflow's environment.
 TOOLKIT = ("filelock>=3.13", "fsspec>=2023.10", "google-crc32c>=1.5", "msgspec>=0.19", "zstandard>=0.23")
@@ -32,15 +33,38 @@ ON_MENTION = {
 NO_WHEEL = ("mysqlclient", "dbt-core-experimental-parser")
 
 _PROVIDER = "apache-airflow-providers-"
-_WITH_AIRFLOW = {"airflow", "attr", "attrs", "croniter", "dateutil", "jinja2", "pendulum", "sqlalchemy", "yaml"}
+_WITH_AIRFLOW = """
+    airflow attr attrs certifi click croniter cryptography dateutil dill httpx jinja2 jsonschema jwt markupsafe
+    packaging pendulum psutil requests rich six slugify sqlalchemy sqlparse tabulate tenacity typing_extensions urllib3
+    yaml
+"""
+# Modules whose names cannot be told from their packages'.
+_MODULES = {
+    "beautifulsoup4": "bs4",
+    "dnspython": "dns",
+    "gitpython": "git",
+    "google-api-python-client": "googleapiclient apiclient",
+    "google-cloud-aiplatform": "vertexai vertex_ray agentplatform",
+    "grpcio": "grpc grpc_gcp grpc_status grpc_tools",
+    "mysqlclient": "mysqldb",
+    "opencv-python": "cv2",
+    "pillow": "pil",
+    "pymongo": "bson gridfs",
+    "scikit-learn": "sklearn",
+    "setuptools": "pkg_resources",
+    "universal-pathlib": "upath",
+    "apache-airflow-client": "airflow_client",
+    "apache-airflow-ctl": "airflowctl",
+    "cattrs": "cattr",
+    "orchestration-pipelines": "orchestration_pipelines_lib orchestration_pipelines_models",
+}
 _IMPORT = re.compile(r"(?:^|[;:])[ \t]*(?:from[ \t]+(\w+)[\w.]*[ \t]+import\b|import[ \t]+([\w., \t]+))", re.MULTILINE)
 _CORE_MODULES = (
-    r"base|bash|branch|date_?time|dummy|email|empty|external_task|filesystem|latest_only|python|time_|trigger"
+    "base bash branch datetime date_time dummy email empty external_task filesystem latest_only python time_ trigger"
 )
+_OLD_NAME = re.compile(r"airflow\.(?:operators|hooks|sensors)\.(\w+)")  # Airflow 2 forwards these to providers
 _NEEDS_A_PROVIDER = re.compile(
-    r"airflow\.(?:contrib|kubernetes)"
-    rf"|airflow\.(?:operators|hooks|sensors)\.(?!{_CORE_MODULES})"  # Airflow 2 forwards old names to providers
-    r"|conn_id|task\.kubernetes|virtualenv|import_module|__import__"
+    r"airflow\.(?:contrib|kubernetes)|conn_id|task\.kubernetes|virtualenv|import_module|__import__"
 )
 
 # For 2.11.1 the day is a later one: it requires a provider that came out after it.
@@ -79,24 +103,47 @@ def cut_off(airflow: str) -> date | None:
     return date.fromisoformat(day) + timedelta(days=1) if day else None
 
 
-def why_image(texts: Iterable[str], own_modules: Collection[str], required: Collection[str]) -> str | None:
-    """A sentence on what the code uses beyond Airflow and the requirements. Errs towards a larger download."""
-    known = {*sys.stdlib_module_names, *_WITH_AIRFLOW, *own_modules, *(name.replace("-", "_") for name in required)}
-    providers = {name.removeprefix(_PROVIDER).replace("-", ".") for name in required if name.startswith(_PROVIDER)}
+def why_image(
+    texts: Iterable[str], own_modules: Collection[str], required: Collection[str], image: Collection[str]
+) -> str | None:
+    """A sentence on what the code may use of the `image`'s packages. A slip is none of them, and no reason."""
+    known = {*sys.stdlib_module_names, *_WITH_AIRFLOW.split(), *own_modules}
+    known |= {name.replace("-", "_") for name in required}
+    modules, core = _modules_of(image), tuple(_CORE_MODULES.split())
     # Google's provider uses others that it does not require.
-    at_hand = tuple(f".{name}." for name in providers - {"google"} | {"standard", "common.compat"})
+    at_hand = tuple(_providers_in(required) - {".google."} | {".standard.", ".common.compat."})
+    theirs = _providers_in(image)
     for text in texts:
         if found := _NEEDS_A_PROVIDER.search(text):
             return f"The code mentions `{found[0]}`, which may need a provider."
+        for found in _OLD_NAME.finditer(text):
+            if not (found[1].startswith(core) or get_close_matches(found[1], core, cutoff=0.75)):
+                return f"The code uses `{found[0]}`, which may be in a provider."
         for rest in re.findall(r"airflow\.providers([\w.]*)", text):
-            if not f"{rest}.".startswith(at_hand):
+            path = f"{rest.rstrip('.')}."
+            if not path.startswith(at_hand) and any(path.startswith(one) or one.startswith(path) for one in theirs):
                 return f"The code uses `airflow.providers{rest}`."
         for package, listed in _IMPORT.findall(text):
             for name in [package] if package else re.findall(r"(?:^|,)\s*(\w+)", listed):
-                if name not in known:
-                    hint = did_you_mean(name, known)
-                    return f"The code imports `{name}`, which is not in the project or its requirements.{hint}"
+                if name not in known and name.lower() in modules:
+                    return f"The code imports `{name}`, which the image has and the requirements lack."
     return None
+
+
+def _providers_in(packages: Iterable[str]) -> set[str]:
+    return {f".{name.removeprefix(_PROVIDER).replace('-', '.')}." for name in packages if name.startswith(_PROVIDER)}
+
+
+def _modules_of(packages: Iterable[str]) -> set[str]:
+    """In lower case, and more than there are: any run of a name's words, as in python-dateutil or google-re2."""
+    found = set()
+    for package in packages:
+        found.update(_MODULES.get(package, "").split())
+        words = [] if package.startswith(_PROVIDER) else package.split("-")
+        for start, end in combinations(range(len(words) + 1), 2):
+            for name in ("_".join(words[start:end]), "".join(words[start:end])):
+                found |= {name, name.removeprefix("py")}
+    return found
 
 
 def image_packages(pins: Mapping[str, str], texts: Collection[str]) -> tuple[str, ...]:

@@ -1,7 +1,7 @@
 """Finds a DAG in Airflow, once Airflow has parsed the last release, or says why it is not there."""
 
 from collections.abc import Callable, Collection
-from datetime import timedelta
+from datetime import datetime, timedelta
 from functools import cache
 
 from msgspec.structs import replace
@@ -23,13 +23,16 @@ def runnable_dag(context: Context, dag_id: str) -> DagInfo:
     """Under `up` it waits, so that a run which follows a save or a rollback gets that code."""
     if running := context.platform.wait_for_release():
         declared = cache(lambda: _declared(context))
+        parses: set[datetime | None] = set()  # those that have ended since the switch
 
         def is_parsed(dag: DagInfo | None, seen: ParseSnapshot) -> bool:
             if dag is None and _is_mistyped(dag_id, seen, running) and dag_id not in declared():
                 return True
-            return _is_parsed(dag, seen, running)
+            if dag and not dag.bundle_version and is_after(dag.last_parsed, running.switched):
+                parses.add(dag.last_parsed)  # the second of them also began after it
+            return len(parses) > 1 or _is_parsed(dag, seen, running)
 
-        wait_for_parse(context, dag_id, is_parsed, longest_pause=0.25)
+        wait_for_parse(context, dag_id, is_parsed, longest_pause=0.1)
     dag = context.platform.airflow.dag(dag_id)
     if dag is None or not dag.active or dag.has_import_errors:
         raise missing_dag(context, dag_id, dag)

@@ -40,12 +40,13 @@ class Follower:
         self._seen: dict[str, tuple[str | None, int]] = {}
         self._explained: dict[str, dict[int, Cause]] = {}  # by task and map index
         self._reasons: set[str] = set()
-        self._ask_why_at = context.clock.steady() + FIRST_STALL
+        self._changed_at = context.clock.steady()
+        self._ask_why_at = self._changed_at + FIRST_STALL
 
     def follow(self, run: Run, timeout: float | None) -> Outcome:
         with suppress(Failure):  # the order is a nicety
             self._ranks = {task_id: rank for rank, task_id in enumerate(task_order(self._airflow, run.dag_id))}
-        run = self._airflow.wait(run, timeout, self._look, pause=0.25 if self._context.platform.is_local else 2)
+        run = self._airflow.wait(run, timeout, self._look, pause=0.1 if self._context.platform.is_local else 2)
         failures = [
             FailedTask(task.name, task.try_number, self._explained[task.task_id].get(task.map_index))
             for task in self._tasks
@@ -62,7 +63,7 @@ class Follower:
         for task in self._tasks:
             if self._seen.get(task.name, (None, 0)) != (task.state, task.try_number):
                 self._seen[task.name] = task.state, task.try_number
-                self._ask_why_at = now + FIRST_STALL
+                self._changed_at, self._ask_why_at = now, now + FIRST_STALL
                 self._tell(task)
         if now >= self._ask_why_at and not run.finished:
             self._ask_why_at = now + NEXT_STALL
@@ -71,6 +72,8 @@ class Follower:
                     if reason not in self._reasons:
                         self._reasons.add(reason)
                         self._context.progress.warn(reason)
+        if now > self._changed_at + FIRST_STALL and not run.finished:
+            self._context.clock.sleep(0.4)  # a long task is not worth ten looks a second
 
     def _tell(self, task: TaskInstance) -> None:
         if task.state in FAILED_TRY:
@@ -103,6 +106,9 @@ class Follower:
             start = f"{task.task_id} does not start, because its pool `{task.pool}`"
             if (room := rooms[task.pool]) is None:
                 reasons.append(f"{start} does not exist. Declare it under `pools`, or make it in Airflow.")
+            elif room[0] == 0:
+                status = f"`composerkit status {self._context.env.name}`"
+                reasons.append(f"{start} has a size of 0. {status} tells whether a drain has emptied it.")
             elif room[0] < task.pool_slots:
                 reasons.append(f"{start} has a size of {room[0]:g}, and the task needs {task.pool_slots}.")
             elif room[1] < task.pool_slots:

@@ -64,6 +64,7 @@ class Retry(AirflowOperation[RetryPlan, Outcome]):
         airflow, options = self.context.platform.airflow, self._options
         if airflow.run(self._dag_id, plan.run.run_id) != plan.run:
             raise Outdated
+        self.end_dead_drain()
         before = airflow.dag(self._dag_id)
         runs.clear_failed(airflow, plan.run, plan.followers)
         run, after = airflow.run(self._dag_id, plan.run.run_id), airflow.dag(self._dag_id)

@@ -1,5 +1,7 @@
 """Start a DAG run, and see it through."""
 
+from datetime import timedelta
+
 from msgspec import Struct
 
 from composerkit.airflow.rest.records import Json
@@ -43,7 +45,9 @@ class Trigger(AirflowOperation[TriggerPlan, Outcome]):
 
     def apply(self, plan: TriggerPlan) -> Outcome:
         platform, progress, options = self.context.platform, self.context.progress, self._options
-        run = platform.airflow.trigger(self._dag_id, options.conf)
+        self.end_dead_drain()
+        # On SQLite the scheduler's clock has whole seconds, so a run of this instant would wait for the next one.
+        run = platform.airflow.trigger(self._dag_id, options.conf, backdate=timedelta(seconds=int(platform.is_local)))
         if plan.unpauses:
             platform.airflow.set_paused(self._dag_id, False)
             progress.note(f"Unpaused {self._dag_id}{'' if platform.is_rehearsal else ', so its schedule runs too'}")

@@ -15,6 +15,7 @@ from composerkit.airflow.venvs.packages import (
 )
 from composerkit.airflow.venvs.venv import Venv, ensure_venv
 from composerkit.catalog import Target
+from composerkit.catalog.images import ever_preinstalled
 from composerkit.core.errors import Refusal, refuse_errors
 from composerkit.core.findings import Finding, error
 from composerkit.core.progress import SILENT, Progress
@@ -82,7 +83,7 @@ def recipe_for(
         texts = [path.read_text("utf-8-sig", "replace") for name, path in files.items() if name.endswith(CODE)]
         texts += [value for options in env.overrides.values() for value in options.values()]
         own = {part for name in files for part in re.split(r"[/.]", name)}
-        why = why_image(texts, own, [name for one in lists for name in one.packages])
+        why = why_image(texts, own, [name for one in lists for name in one.packages], pins or ever_preinstalled())
         if why and on_image:
             on_image(why)
         if image or why:

@@ -169,14 +169,11 @@ class LocalAirflow(Workload):
         self._cluster.stop()
 
     def _tell_of_image(self, why: str) -> None:
-        """Comes before the install, since a mistyped import is enough to set it off."""
+        """Comes before the install."""
         if not self._told_of_image:
             self._told_of_image = True
-            text = f"{why} So Airflow gets all of the image's packages, over a gigabyte"
-            if self._recipe:
-                self._progress.warn(f"{text}, and restarts. If that is a slip, press Ctrl-C, mend it and start again.")
-            else:
-                self._progress.note(f"{text}.")
+            restart = ", and restarts" if self._recipe else ""
+            self._progress.note(f"{why} So Airflow gets all of the image's packages, over a gigabyte{restart}.")
 
     def _hand_out(self, served: Served) -> None:
         """The workers get the scheduler's tree, and the database its pools, connections and Variables."""

@@ -7,6 +7,7 @@ import pytest
 from composerkit.definitions import Project
 from composerkit.platforms import platform_for
 from composerkit.releases.drain_record import DRAIN
+from tests.airflow.failing import Failing
 
 POOLS = {"default_pool": 128, "warehouse": 4, "unlimited": -1, "shut": 0}
 EMPTY = dict.fromkeys(POOLS, 0)
@@ -171,6 +172,22 @@ def test_a_sync_ends_a_dead_drain_or_warns(team, fake, case):
     is_ended = case == "dead"
     assert fake.airflow.pools == (POOLS if is_ended else EMPTY)
     assert (record(fake) is None, "no task starts" not in output) == (is_ended, is_ended)
+
+
+@pytest.mark.parametrize("command", ["trigger", "retry"])
+@pytest.mark.parametrize("is_dead", [True, False])
+def test_starting_tasks_ends_a_dead_drain_or_says_why_none_starts(team, fake, command, is_dead):
+    renewed = "2020-01-01T00:00:00Z" if is_dead else team.clock.now().isoformat()
+    theirs = {"format": 1, "id": "1", "owner": "finance", "actor": {"who": "ann"}, "slots": POOLS}
+    fake.buckets.put(fake.bucket_of("dev"), DRAIN, json.dumps(theirs | {"started": renewed, "renewed": renewed}))
+    fake.airflow.pools, about_pools = dict(EMPTY), fake.airflow.answer
+    with Failing("2.11.1") as runs:
+        fake.airflow.answer = lambda verb, path, *rest: (about_pools if "/pools" in path else runs.answer)(
+            verb, path, *rest
+        )
+        output = team.run(command, "dev", "orders", "--yes").output
+    assert fake.airflow.pools == (POOLS if is_dead else EMPTY)
+    assert ("no task starts" in output, "env apply dev" in output) == (not is_dead, not is_dead)
 
 
 def test_the_drain_of_a_command_that_is_alive_is_left_alone(team, fake, monkeypatch):
