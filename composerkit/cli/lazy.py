@@ -7,6 +7,8 @@ from typing import Any
 
 import click
 
+from composerkit.core.findings import did_you_mean
+
 
 class GuardOption(click.Option):
     """The help lists these apart from the everyday options."""
@@ -51,8 +53,6 @@ class LazyGroup(click.Group):
     ) -> tuple[str | None, click.Command | None, list[str]]:
         typed = args[0]
         if not (ctx.resilient_parsing or typed.startswith("-") or self.get_command(ctx, typed)):
-            from composerkit.core.findings import did_you_mean
-
             names = self.list_commands(ctx)
             groups = {name: group for name in names if isinstance(group := self.get_command(ctx, name), LazyGroup)}
             nested = [f"{name} {typed}" for name, group in groups.items() if typed in group.list_commands(ctx)]

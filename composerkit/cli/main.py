@@ -11,13 +11,13 @@ import click
 
 from composerkit.cli.lazy import LazyGroup
 from composerkit.cli.options import directory_option, example
+from composerkit.cli.output import show_failure
 from composerkit.cli.signals import INTERRUPTED, termination_as_interrupt
+from composerkit.core.errors import Failure
 
 
 class Root(LazyGroup):
     def invoke(self, ctx: click.Context) -> Any:
-        from composerkit.cli.output import show_failure
-        from composerkit.core.errors import Failure
 
         try:
             return super().invoke(ctx)

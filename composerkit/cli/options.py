@@ -8,7 +8,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
+import msgspec
 
+from composerkit.core.errors import Failure
 from composerkit.core.waiting import SYSTEM_CLOCK, Clock
 
 if TYPE_CHECKING:
@@ -36,7 +38,6 @@ def _remember(ctx: click.Context, param: click.Parameter, value: object) -> obje
 
 
 def _complete_environment(ctx: click.Context, param: click.Parameter, typed: str) -> list[str]:
-    from composerkit.core.errors import Failure
 
     try:
         with ctx.scope(cleanup=False):
@@ -88,7 +89,6 @@ verbose_option = click.option(
 
 
 def _parse_conf(ctx: click.Context, param: click.Parameter, text: str | None) -> dict[str, Any] | None:
-    import msgspec
 
     try:
         return None if text is None else msgspec.json.decode(text, type=dict[str, Any])
@@ -99,9 +99,9 @@ def _parse_conf(ctx: click.Context, param: click.Parameter, text: str | None) ->
 conf_option = click.option("--conf", metavar="JSON", callback=_parse_conf, help="The run's configuration.")
 
 
-def seconds_option(flag: str, default: float | None, text: str) -> Callable[[Callback], Callback]:
+def seconds_option(flag: str, default: float | None, text: str, *name: str) -> Callable[[Callback], Callback]:
     seconds = click.FloatRange(min=0)
-    return click.option(flag, type=seconds, default=default, show_default=True, metavar="SECONDS", help=text)
+    return click.option(flag, *name, type=seconds, default=default, show_default=True, metavar="SECONDS", help=text)
 
 
 def commit_option(text: str) -> Callable[[Callback], Callback]:

@@ -70,9 +70,7 @@ def has_terminal() -> bool:
     return sys.stdin is not None and sys.stdin.isatty()
 
 
-def confirm(question: str, *, yes: bool = False) -> None:
-    if yes:
-        return
+def confirm(question: str) -> None:
     if not has_terminal():
         raise Refusal(f"{question} There is no terminal to ask on: pass --yes to go ahead.")
     try:

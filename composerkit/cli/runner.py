@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, cast
 
 import click
+from msgspec import Struct
+from msgspec.structs import replace
 
 from composerkit.cli import options
 from composerkit.cli.lazy import GuardOption
@@ -14,8 +16,7 @@ from composerkit.cli.output import confirm, say, show_findings, show_json, show_
 from composerkit.cli.progress import TerminalProgress
 from composerkit.core.errors import Failure, Refusal
 from composerkit.core.guards import NO_WAIVERS, TASK_TIMEOUT, WAIT_SECONDS, Waivers
-from composerkit.core.waiting import SYSTEM_CLOCK, Clock
-from composerkit.operations.common.guards import GUARDS, Scope
+from composerkit.operations.common.guards import GUARDS, Guard, Scope
 
 if TYPE_CHECKING:
     from composerkit.cli.views.base import View
@@ -24,31 +25,27 @@ if TYPE_CHECKING:
     from composerkit.operations.common.operation import Operation, P, R
 
 Command = Callable[..., None]
+Decorator = Callable[[Command], Command]
 
 
-class Runner:
-    def __init__(
-        self,
-        progress: TerminalProgress,
-        waivers: Waivers = NO_WAIVERS,
-        *,
-        dry_run: bool = False,
-        yes: bool = False,
-        as_json: bool = False,
-        exit_code: bool = False,
-        verbose: bool = False,
-        wait_seconds: float = WAIT_SECONDS,
-        task_timeout: float = TASK_TIMEOUT,
-    ) -> None:
-        self.progress, self.waivers = progress, waivers
-        self.wait_seconds, self.task_timeout = wait_seconds, task_timeout
-        self.dry_run, self.yes, self.as_json, self.exit_code, self.verbose = dry_run, yes, as_json, exit_code, verbose
+class Runner(Struct, frozen=True):
+    """The fields after the first two are named as the options that set them."""
+
+    progress: TerminalProgress
+    waivers: Waivers = NO_WAIVERS
+    dry_run: bool = False
+    yes: bool = False
+    as_json: bool = False
+    exit_code: bool = False
+    verbose: bool = False
+    wait_seconds: float = WAIT_SECONDS
+    task_timeout: float = TASK_TIMEOUT
 
     def context(self, env: Environment, *, warm: bool = False, local: bool = False) -> Context:
         """With `warm`, the bucket's connections open while the rest is imported. `local` is --local."""
         from composerkit.platforms import platform_for
 
-        clock = click.get_current_context().find_object(Clock) or SYSTEM_CLOCK
+        clock = options.current_clock()
         platform = platform_for(env, self.progress, clock, local=local)
         if warm:
             platform.store.warm()
@@ -73,9 +70,9 @@ class Runner:
         from composerkit.cli.views.base import View
 
         view = view or View()
-        self.finish(operation, view, *self.carry_out(operation, view, ask))
+        self.finish(operation, view, *self.perform(operation, view, ask))
 
-    def carry_out(
+    def perform(
         self, operation: Operation[P, R], view: View[P, R], ask: Callable[[str], None] | None = None
     ) -> tuple[P, R | None]:
         """All but the ending, so that a command can run a second operation first. A dry run has no result."""
@@ -148,58 +145,54 @@ class Runner:
         return shared | view.document(plan, result)
 
 
-def changes_something(
-    *scopes: Scope, obeys_lock: bool = True, only_plans: bool = False
-) -> Callable[[Command], Command]:
-    """Gives a command the shared options and the flags of these guards, and passes them as one `runner`.
+def open_context(env: Environment, *, local: bool = False) -> Context:
+    """For a command that only reads."""
+    return Runner(TerminalProgress()).context(env, local=local)
 
-    With `only_plans` it is always a dry run, and lacks the options that only a real run has a use for.
-    """
-    guards = [
-        guard for guard in GUARDS if guard.flag and (guard.scope in scopes or (obeys_lock and guard.id == "lock"))
-    ]
+
+def with_runner(*shared: Decorator, guards: Iterable[Guard] = (), only_plans: bool = False) -> Decorator:
+    """Gives a command these options and the flags of these guards, and passes what was chosen as one `runner`."""
     flags = {guard.flag: guard for guard in guards if guard.flag and guard.help}
 
     def decorate(command: Command) -> Command:
         @functools.wraps(command)
-        def with_runner(as_json: bool, exit_code: bool, verbose: bool, **values: Any) -> None:
+        def run(**values: Any) -> None:
             given = {flag: values.pop(flag.removeprefix("--").replace("-", "_")) for flag in flags}
             waivers = Waivers(
                 flags=frozenset(flag for flag, value in given.items() if value is True),
                 take_over=given.get("--take-over", ()),
                 retire=given.get("--retire", ()),
             )
+            chosen = {name: values.pop(name) for name in Runner.__struct_fields__ if name in values}
             with TerminalProgress() as progress:
-                runner = Runner(
-                    progress,
-                    waivers,
-                    dry_run=values.pop("dry_run", True),
-                    yes=values.pop("yes", False),
-                    as_json=as_json,
-                    exit_code=exit_code,
-                    verbose=verbose,
-                    wait_seconds=values.pop("wait", WAIT_SECONDS),
-                    task_timeout=values.pop("wait_for_tasks", TASK_TIMEOUT),
-                )
-                command(runner=runner, **values)
+                command(runner=replace(Runner(progress, waivers, dry_run=only_plans), **chosen), **values)
 
-        shared = [options.json_option, options.exit_code_option, options.verbose_option, options.directory_option]
-        if not only_plans:
-            wait = options.seconds_option("--wait", WAIT_SECONDS, "How long to wait for a running deploy.")
-            shared = [options.dry_run_option, options.yes_option, wait, *shared]
-        if "tasks" in scopes:
-            text = "How long running tasks may take to finish, where they are waited for."
-            shared.insert(0, options.seconds_option("--wait-for-tasks", TASK_TIMEOUT, text))
-        decorated: Command = with_runner
-        for flag, guard in reversed(flags.items()):
-            if guard.names_owner:
-                decorated = click.option(flag, cls=GuardOption, multiple=True, metavar="OWNER", help=guard.help)(
-                    decorated
-                )
-            else:
-                decorated = click.option(flag, cls=GuardOption, is_flag=True, help=guard.help)(decorated)
-        for option in reversed(shared):
+        decorated: Command = run
+        for option in reversed([*shared, options.directory_option, *map(_guard_option, flags.values())]):
             decorated = option(decorated)
         return decorated
 
     return decorate
+
+
+def changes_something(*scopes: Scope, obeys_lock: bool = True, only_plans: bool = False) -> Decorator:
+    """All the shared options, and the guards of these scopes.
+
+    With `only_plans` it is always a dry run, and lacks the options that only a real run has a use for.
+    """
+    guards = [guard for guard in GUARDS if guard.scope in scopes or (obeys_lock and guard.id == "lock")]
+    shared: list[Decorator] = []
+    if "tasks" in scopes:
+        text = "How long running tasks may take to finish, where they are waited for."
+        shared.append(options.seconds_option("--wait-for-tasks", TASK_TIMEOUT, text, "task_timeout"))
+    if not only_plans:
+        wait = options.seconds_option("--wait", WAIT_SECONDS, "How long to wait for a running deploy.", "wait_seconds")
+        shared += [options.dry_run_option, options.yes_option, wait]
+    shared += [options.json_option, options.exit_code_option, options.verbose_option]
+    return with_runner(*shared, guards=guards, only_plans=only_plans)
+
+
+def _guard_option(guard: Guard) -> Decorator:
+    if guard.names_owner:
+        return click.option(str(guard.flag), cls=GuardOption, multiple=True, metavar="OWNER", help=guard.help)
+    return click.option(str(guard.flag), cls=GuardOption, is_flag=True, help=guard.help)

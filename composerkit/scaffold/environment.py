@@ -14,7 +14,7 @@ from composerkit.scaffold.editing import edited
 from composerkit.scaffold.files import SCHEMA_LINE, rendered, write_new
 
 
-class NewEnvironment(Struct, frozen=True, kw_only=True):
+class NewEnvironment(Struct, frozen=True):
     bucket: str | None = None
     project: str | None = None
     location: str | None = None

@@ -1,11 +1,74 @@
 """What `pull` shows."""
 
+from __future__ import annotations
+
+from contextlib import suppress
+from pathlib import Path
+from threading import Event
+from typing import TYPE_CHECKING
+
 import click
 import msgspec
 
-from composerkit.cli.output import say
-from composerkit.core.wording import counted, some
-from composerkit.worker.poller import Served
+from composerkit.cli.output import say, show_json, show_problem
+from composerkit.cli.progress import TerminalProgress
+from composerkit.cli.signals import leave_an_init_behind, passed_on, stop_on_signal
+from composerkit.core.errors import Failure
+from composerkit.core.wording import counted, some, utc
+from composerkit.operations.pull import Pull, follow
+
+if TYPE_CHECKING:
+    from composerkit.worker.nodes.node import Node
+    from composerkit.worker.poller import Served
+
+
+def show_pull(pull: Pull, *, follow: bool, as_json: bool) -> None:
+    if follow and pull.options.program:
+        leave_an_init_behind()
+    with TerminalProgress() as progress:
+        if follow:
+            raise click.exceptions.Exit(_follow(pull, pull.node(progress), as_json))
+        served = pull.once(progress)
+    if pull.component:
+        pull.component.become(served)
+    show_served(served, as_json)
+    if served.record.held:
+        raise click.exceptions.Exit(Failure.exit_code)  # the warnings have said why
+
+
+def _follow(pull: Pull, node: Node, as_json: bool) -> int:
+    from composerkit.worker.nodes.component import Ending
+
+    def show_news(stop: Event) -> int:
+        """Gives the exit code of the last poll."""
+        code = 0
+        with suppress(Ending), node.reporter.beating():
+            for result in follow(node, pull.options.interval, stop):
+                if isinstance(result, Failure):
+                    show_problem(result)
+                    code = result.exit_code
+                else:
+                    show_served(result, as_json)
+                    code = 0
+        node.leave()
+        return code
+
+    if component := pull.component:
+        with passed_on(component.pass_on):
+            show_news(component.over)
+            return component.exit_code
+    with stop_on_signal() as stop:
+        return show_news(stop)
+
+
+def show_probe(folder: Path, seconds: float, as_json: bool) -> None:
+    from composerkit.worker.health import probe
+
+    health = probe(folder, seconds)
+    if as_json:
+        show_json(health)
+    elif health.fresh:
+        say(f"At version {health.version}, which was live at {utc(health.fresh)}.")
 
 
 def show_served(served: Served, as_json: bool) -> None:

@@ -1,8 +1,12 @@
 from typing import BinaryIO
 
 import click
+import msgspec
 
 from composerkit.cli.options import current_project, directory_option, environment_argument, example, json_option
+from composerkit.cli.output import show_json
+from composerkit.cli.progress import TerminalProgress
+from composerkit.core.errors import Refusal
 
 
 @click.command(
@@ -29,11 +33,8 @@ def command(
 
     Checks every environment unless some are named. Exits with 3 if there is an error.
     """
-    from composerkit.cli.output import show_json
-    from composerkit.cli.progress import TerminalProgress
     from composerkit.cli.views.check import show_check
     from composerkit.cli.views.code_quality import code_quality_report, show_annotations
-    from composerkit.core.errors import Refusal
     from composerkit.operations.check.operation import check
 
     report_only = report is not None and report.name in ("-", "<stdout>")
@@ -51,8 +52,6 @@ def command(
     with TerminalProgress() as progress:
         result = check(project, envs, deep=deep, progress=progress)
     if report is not None:
-        import msgspec
-
         report.write(msgspec.json.encode(code_quality_report(result.findings, project.root)) + b"\n")
     if as_json:
         show_json(result)

@@ -1,6 +1,9 @@
 import click
 
 from composerkit.cli import options
+from composerkit.cli.output import say, show_json
+from composerkit.cli.runner import open_context
+from composerkit.core.errors import Failure
 
 
 @click.command(
@@ -29,19 +32,15 @@ def command(
 
     It is compared with the live release, unless you name another side.
     """
-    from composerkit.cli.output import say, show_json
-    from composerkit.cli.progress import TerminalProgress
-    from composerkit.cli.runner import Runner
     from composerkit.cli.views.diff.markdown import as_markdown
     from composerkit.cli.views.diff.text import show_diff
-    from composerkit.core.errors import Failure
     from composerkit.operations.diff.operation import diff
 
     if base is not None and release:
         raise click.UsageError("Give --base or --release, not both.")
     if markdown and as_json:
         raise click.UsageError("Give --markdown or --json, not both.")
-    context = Runner(TerminalProgress()).context(options.load_environment(env))
+    context = open_context(options.load_environment(env))
     found = diff(context, base=base, release=release, files_only=files_only)
     if as_json:
         show_json(found)

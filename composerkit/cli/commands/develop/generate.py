@@ -1,6 +1,9 @@
 import click
 
 from composerkit.cli.options import current_project, directory_option, example, json_option
+from composerkit.cli.output import say, show_json
+from composerkit.core.errors import Refusal
+from composerkit.core.wording import counted
 
 _SYMBOLS = {"add": ("+", "green"), "change": ("~", "yellow"), "remove": ("-", "red")}
 
@@ -14,9 +17,6 @@ def command(check: bool, as_json: bool) -> None:
 
     The templates and parameters are named under `generate:` in the definitions.
     """
-    from composerkit.cli.output import say, show_json
-    from composerkit.core.errors import Refusal
-    from composerkit.core.wording import counted
     from composerkit.operations.generate.operation import generate
 
     result = generate(current_project(), write=not check)

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import click
 
 from composerkit.cli.options import directory_option, example, json_option, working_directory
+from composerkit.cli.output import say, show_json
 
 if TYPE_CHECKING:
     from composerkit.scaffold.pipeline import Choice
@@ -22,7 +23,6 @@ if TYPE_CHECKING:
 @directory_option
 def command(owner: str | None, ci: Choice | None, airflow: str | None, as_json: bool) -> None:
     """Start a project here, or add what an existing one lacks. Overwrites nothing."""
-    from composerkit.cli.output import say, show_json
     from composerkit.scaffold.project import init_project
 
     result = init_project(working_directory(), owner, ci, airflow)

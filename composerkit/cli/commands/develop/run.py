@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from composerkit.cli import options
+from composerkit.cli.runner import Runner, with_runner
 
 
 def _parse_date(ctx: click.Context, param: click.Parameter, text: str | None) -> datetime | None:
@@ -24,26 +25,13 @@ def _parse_date(ctx: click.Context, param: click.Parameter, text: str | None) ->
 @click.option("--date", metavar="DATE", callback=_parse_date, help="The logical date, in the DAG's time zone.")
 @options.conf_option
 @click.option("--pdb", is_flag=True, help="Open the debugger where a task fails.")
-@options.yes_option
-@options.json_option
-@options.directory_option
+@with_runner(options.yes_option, options.json_option)
 def command(
-    env: str,
-    dag: str,
-    task: str | None,
-    date: datetime | None,
-    conf: dict[str, Any] | None,
-    pdb: bool,
-    yes: bool,
-    as_json: bool,
+    env: str, dag: str, task: str | None, date: datetime | None, conf: dict[str, Any] | None, pdb: bool, runner: Runner
 ) -> None:
     """Run a DAG, or one task, here from the working tree."""
-    from composerkit.cli.progress import TerminalProgress
-    from composerkit.cli.runner import Runner
     from composerkit.cli.views.run import RunView
     from composerkit.operations.develop.run import RunDag, RunOptions
 
-    choices = RunOptions(task=task, date=date, conf=conf, pdb=pdb, output_to_stderr=as_json)
-    with TerminalProgress() as progress:
-        runner = Runner(progress, yes=yes, as_json=as_json)
-        runner.run(RunDag(runner.context(options.load_environment(env)), dag, choices), RunView())
+    choices = RunOptions(task=task, date=date, conf=conf, pdb=pdb, output_to_stderr=runner.as_json)
+    runner.run(RunDag(runner.context(options.load_environment(env)), dag, choices), RunView())

@@ -6,6 +6,10 @@ from typing import TYPE_CHECKING
 import click
 
 from composerkit.cli.options import directory_option, environment_argument, example, json_option, load_environment
+from composerkit.cli.output import say, show_findings, show_json, show_table
+from composerkit.cli.progress import TerminalProgress
+from composerkit.core.errors import Refusal
+from composerkit.core.findings import has_errors
 
 if TYPE_CHECKING:
     from collections.abc import Iterator
@@ -48,10 +52,6 @@ def command(
     Imports the DAGs of the working tree under the environment's Airflow. Needs no credentials.
     """
     from composerkit.checks.deep.records import PreviewRequest
-    from composerkit.cli.output import say, show_findings, show_json, show_table
-    from composerkit.cli.progress import TerminalProgress
-    from composerkit.core.errors import Refusal
-    from composerkit.core.findings import has_errors
     from composerkit.operations.schedule import schedule
 
     request = PreviewRequest(after or datetime.now(UTC), runs, paused_since)

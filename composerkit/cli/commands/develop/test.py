@@ -3,6 +3,7 @@
 import click
 
 from composerkit.cli import options
+from composerkit.cli.progress import TerminalProgress
 
 
 class _PassesOn(click.Command):
@@ -24,7 +25,6 @@ def command(env: str | None) -> None:
 
     ENV is `local` unless named, or the project's only environment.
     """
-    from composerkit.cli.progress import TerminalProgress
     from composerkit.operations.develop.unit_tests import run_tests
 
     project, args = options.current_project(), click.get_current_context().meta["composerkit.pytest"]

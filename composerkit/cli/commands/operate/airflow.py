@@ -3,13 +3,14 @@
 import click
 
 from composerkit.cli.options import (
-    directory_option,
     environment_argument,
     example,
     load_environment,
     working_directory,
     yes_option,
 )
+from composerkit.cli.output import say
+from composerkit.cli.runner import Runner, with_runner
 
 
 @click.command(
@@ -18,19 +19,14 @@ from composerkit.cli.options import (
 @environment_argument()
 @click.argument("args", nargs=-1, required=True, metavar="-- ARGS...")
 @click.option("--local", is_flag=True, help="Use the rehearsal that `up ENV` runs, not the real environment.")
-@yes_option
-@directory_option
-def command(env: str, args: tuple[str, ...], local: bool, yes: bool) -> None:
+@with_runner(yes_option)
+def command(env: str, args: tuple[str, ...], local: bool, runner: Runner) -> None:
     """Run an Airflow command on Composer, or in the Airflow that `up` runs.
 
     The output and the exit code are Airflow's own.
     """
-    from composerkit.cli.output import say
-    from composerkit.cli.progress import TerminalProgress
-    from composerkit.cli.runner import Runner
     from composerkit.cli.views.airflow import CommandView
     from composerkit.operations.airflow.command import AirflowCommand
 
-    runner = Runner(TerminalProgress(), yes=yes)
     context = runner.context(load_environment(env), local=local)
     runner.run(AirflowCommand(context, args, working_directory(), say), CommandView())

@@ -6,7 +6,6 @@ import click
 
 from composerkit.cli.options import (
     conf_option,
-    directory_option,
     environment_argument,
     example,
     json_option,
@@ -14,6 +13,7 @@ from composerkit.cli.options import (
     local_option,
     yes_option,
 )
+from composerkit.cli.runner import Runner, with_runner
 
 
 @click.command(
@@ -27,9 +27,7 @@ from composerkit.cli.options import (
 @conf_option
 @click.option("--unpause", is_flag=True, help="Unpause the DAG if it is paused. Its schedule then runs too.")
 @local_option
-@yes_option
-@json_option
-@directory_option
+@with_runner(yes_option, json_option)
 def command(
     env: str,
     dag: str,
@@ -38,16 +36,11 @@ def command(
     conf: dict[str, Any] | None,
     unpause: bool,
     local: bool,
-    yes: bool,
-    as_json: bool,
+    runner: Runner,
 ) -> None:
     """Start a run of a DAG."""
-    from composerkit.cli.progress import TerminalProgress
-    from composerkit.cli.runner import Runner
     from composerkit.cli.views.airflow import RunView
     from composerkit.operations.airflow.trigger import Trigger, TriggerOptions
 
     options = TriggerOptions(conf=conf, unpause=unpause, wait=wait, timeout=timeout)
-    with TerminalProgress() as progress:
-        runner = Runner(progress, yes=yes, as_json=as_json)
-        runner.run(Trigger(runner.context(load_environment(env), local=local), dag, options), RunView())
+    runner.run(Trigger(runner.context(load_environment(env), local=local), dag, options), RunView())

@@ -1,6 +1,8 @@
 import click
 
 from composerkit.cli import options
+from composerkit.cli.output import show_json
+from composerkit.cli.runner import open_context
 
 
 @click.command("history", epilog=options.example("history prod", "history prod 42"))
@@ -12,13 +14,10 @@ from composerkit.cli import options
 @options.directory_option
 def command(env: str, release: int | None, limit: int | None, as_json: bool, verbose: bool) -> None:
     """List who changed what and when, or show one RELEASE."""
-    from composerkit.cli.output import show_json
-    from composerkit.cli.progress import TerminalProgress
-    from composerkit.cli.runner import Runner
     from composerkit.cli.views.releases.status import show_events, show_release
     from composerkit.operations.status import events, release_detail
 
-    context = Runner(TerminalProgress()).context(options.load_bucket_environment(env))
+    context = open_context(options.load_bucket_environment(env))
     if release is None and as_json:
         show_json({"environment": env, "events": events(context, limit)})
     elif release is None:

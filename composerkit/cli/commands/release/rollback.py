@@ -32,10 +32,10 @@ def command(env: str, release: int | None, before: bool, commit: str | None, pac
     from composerkit.cli.views.env.settings import SettingsView
 
     # The files go back first, since that takes seconds and the packages do not.
-    plan, result = runner.carry_out(rollback, ReleaseView())
+    plan, result = runner.perform(rollback, ReleaseView())
     differed = False
     if restore := rollback.packages_after(plan, result):
-        second = runner.carry_out(restore, SettingsView())[0]
+        second = runner.perform(restore, SettingsView())[0]
         plan, differed = plan.followed_by(second), second.pending
         if not differed:
             runner.progress.note("The installed packages are already those of that release.")

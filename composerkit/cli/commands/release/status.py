@@ -1,6 +1,8 @@
 import click
 
 from composerkit.cli import options
+from composerkit.cli.output import show_json
+from composerkit.cli.runner import open_context
 
 
 @click.command("status", epilog=options.example("status prod", "status prod --exit-code", "status prod daily_sales"))
@@ -16,15 +18,12 @@ def command(env: str, dag: str | None, local: bool, as_json: bool, exit_code: bo
 
     With DAG, show its recent runs, and why they failed.
     """
-    from composerkit.cli.output import show_json
-    from composerkit.cli.progress import TerminalProgress
-    from composerkit.cli.runner import Runner
     from composerkit.cli.views.releases.status import show_status
     from composerkit.operations.status import status
 
     if dag is not None and exit_code:
         raise click.UsageError("--exit-code is about drift, so it does not go with a DAG.")
-    context = Runner(TerminalProgress()).context(options.load_bucket_environment(env), local=local)
+    context = open_context(options.load_bucket_environment(env), local=local)
     if dag is not None:
         from composerkit.cli.views.airflow import show_dag_status
         from composerkit.operations.airflow.dag_status import dag_status

@@ -6,9 +6,10 @@ import click
 
 from composerkit.cli.lazy import LazyGroup
 from composerkit.cli.options import example, load_environment
+from composerkit.cli.progress import TerminalProgress
+from composerkit.cli.runner import Runner
 
 if TYPE_CHECKING:
-    from composerkit.cli.progress import TerminalProgress
     from composerkit.logs.place import Place
     from composerkit.operations.common.context import Context
 
@@ -29,6 +30,5 @@ def target_of(env: str, progress: TerminalProgress, *, local: bool = False) -> C
         from composerkit.logs.place import parse_place
 
         return parse_place(env)
-    from composerkit.cli.runner import Runner
 
     return Runner(progress).context(load_environment(env), local=local)

@@ -2,6 +2,7 @@ import click
 
 from composerkit.cli.commands.operate.logs import target_of
 from composerkit.cli.options import current_clock, directory_option, environment_argument, example, json_option
+from composerkit.cli.progress import TerminalProgress
 from composerkit.logs.paths import COMPONENTS
 
 LEVELS = ("debug", "info", "notice", "warning", "error", "critical")
@@ -53,7 +54,6 @@ def command(
     Cloud Logging is searched one day back, or 30 days for a DAG, task or run, unless --since says otherwise.
     ENV may also be logging://PROJECT/ENVIRONMENT or gs://BUCKET.
     """
-    from composerkit.cli.progress import TerminalProgress
     from composerkit.cli.views.logs import show_entries
     from composerkit.logs.query import Query, query_from
     from composerkit.operations.read_logs import nothing_found, read_logs

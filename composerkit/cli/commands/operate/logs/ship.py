@@ -11,6 +11,10 @@ from composerkit.cli.options import (
     json_option,
     working_directory,
 )
+from composerkit.cli.output import say, show_json
+from composerkit.cli.progress import TerminalProgress
+from composerkit.cli.signals import stop_on_signal
+from composerkit.core.errors import Failure
 
 FOLDER = click.Path(file_okay=False, path_type=Path)
 
@@ -38,10 +42,6 @@ def command(
     Every line arrives once, however often this is run or killed. On a machine without the project, ENV may be
     logging://PROJECT/ENVIRONMENT or gs://BUCKET.
     """
-    from composerkit.cli.output import say, show_json
-    from composerkit.cli.progress import TerminalProgress
-    from composerkit.cli.signals import stop_on_signal
-    from composerkit.core.errors import Failure
     from composerkit.operations.ship_logs import ship_logs
 
     here = working_directory()

@@ -1,6 +1,7 @@
 import click
 
 from composerkit.cli import options
+from composerkit.cli.output import say, show_json, show_table
 
 
 @click.command("diff", epilog=options.example("env diff staging prod"))
@@ -11,7 +12,6 @@ from composerkit.cli import options
 @options.directory_option
 def command(first: str, second: str, exit_code: bool, as_json: bool) -> None:
     """Show how two merged definitions differ."""
-    from composerkit.cli.output import say, show_json, show_table
     from composerkit.operations.env.describe import as_text, differences
 
     found = differences(options.load_environment(first), options.load_environment(second))

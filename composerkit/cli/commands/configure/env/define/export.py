@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import click
 
 from composerkit.cli import options
+from composerkit.cli.output import say, show_json
 
 if TYPE_CHECKING:
     from composerkit.operations.env.export.chart import Executor
@@ -34,7 +35,6 @@ def command(
     env: str, folder: str, executor: Executor, image: str, service_account: str | None, overwrite: bool, as_json: bool
 ) -> None:
     """Write a Dockerfile and values.yaml for the official Airflow Helm chart. Creates nothing in a cluster."""
-    from composerkit.cli.output import say, show_json
     from composerkit.operations.env.export.operation import export
 
     result = export(

@@ -1,6 +1,7 @@
 import click
 
 from composerkit.cli import options
+from composerkit.cli.output import say, show_findings, show_json
 
 
 @click.command(
@@ -16,7 +17,6 @@ from composerkit.cli import options
 @options.directory_option
 def command(name: str, project: str, location: str, composer_name: str | None, protected: bool, as_json: bool) -> None:
     """Write environments/NAME.yaml from a live Composer environment, with references in place of secrets."""
-    from composerkit.cli.output import say, show_findings, show_json
     from composerkit.definitions.model import Composer
     from composerkit.operations.env.import_ import import_environment
 

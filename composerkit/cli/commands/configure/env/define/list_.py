@@ -1,6 +1,7 @@
 import click
 
 from composerkit.cli.options import current_project, directory_option, example, json_option
+from composerkit.cli.output import show_json, show_table
 
 
 @click.command("list", epilog=example("env list", "env list --json"))
@@ -8,7 +9,6 @@ from composerkit.cli.options import current_project, directory_option, example, 
 @directory_option
 def command(as_json: bool) -> None:
     """List the project's environments, and where each deploys to."""
-    from composerkit.cli.output import show_json, show_table
     from composerkit.operations.env.describe import summaries
 
     found = summaries(current_project())

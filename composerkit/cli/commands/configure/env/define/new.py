@@ -1,6 +1,7 @@
 import click
 
 from composerkit.cli.options import current_project, directory_option, example, json_option
+from composerkit.cli.output import say, show_json
 
 
 @click.command(
@@ -23,16 +24,27 @@ from composerkit.cli.options import current_project, directory_option, example, 
 @click.option("--protected/--unprotected", default=None, help="Whether changes need confirming.")
 @json_option
 @directory_option
-def command(name: str, original: str | None, as_json: bool, protected: bool | None, **given: str | None) -> None:
+def command(
+    name: str,
+    original: str | None,
+    bucket: str | None,
+    project: str | None,
+    location: str | None,
+    composer_name: str | None,
+    image: str | None,
+    airflow: str | None,
+    protected: bool | None,
+    as_json: bool,
+) -> None:
     """Write environments/NAME.yaml. Creates nothing in the cloud.
 
     With no bucket and no Composer project, the environment deploys to a folder on this machine.
     """
-    from composerkit.cli.output import say, show_json
     from composerkit.operations.env.new import new_environment
     from composerkit.scaffold.environment import NewEnvironment
 
-    env = new_environment(current_project(), name, NewEnvironment(protected=protected, **given), original)
+    choices = NewEnvironment(bucket, project, location, composer_name, image, airflow, protected)
+    env = new_environment(current_project(), name, choices, original)
     if as_json:
         show_json({"name": env.name, "file": env.where().file, "destination": env.destination})
     else:

@@ -1,6 +1,7 @@
 import click
 
 from composerkit.cli.options import directory_option, environment_argument, example, json_option, load_environment
+from composerkit.cli.output import show_json, show_table
 
 
 @click.command("show", epilog=example("env show prod", "env show prod --json"))
@@ -12,7 +13,6 @@ def command(env: str, as_json: bool) -> None:
 
     References stay unresolved, and what looks like a secret is masked.
     """
-    from composerkit.cli.output import show_json, show_table
     from composerkit.operations.env.describe import as_text, nested, values_of
 
     values = values_of(load_environment(env))
