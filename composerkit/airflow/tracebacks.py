@@ -7,9 +7,10 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from composerkit.core.wording import without_colours
+
 _FOLDERS = ("dags", "plugins")
 _ENTRY = re.compile(r"^(?=\[?[12]\d{3}-\d\d-\d\d[T ]\d\d:)", re.MULTILINE)
-_COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _ERROR_HEADING = re.compile(r".*?(?:\} (?:ERROR|CRITICAL) - |\[(?:error|critical)\] )")
 _FRAME = re.compile(r'^  File "(.+)", line (\d+)(?:, in (.+))?$(?:\n    (.*))?', re.MULTILINE)
 _TASK_FAILED = "Task failed with exception"  # Airflow 2 and 3 both head the fatal exception with it
@@ -39,7 +40,7 @@ class Cause(Struct, frozen=True):
 
 def entries_of(log: str) -> list[str]:
     """Each line that begins with a time, with the lines that follow it."""
-    return [entry.rstrip() for entry in _ENTRY.split(_COLOUR.sub("", log).replace("\r\n", "\n")) if entry.strip()]
+    return [entry.rstrip() for entry in _ENTRY.split(without_colours(log).replace("\r\n", "\n")) if entry.strip()]
 
 
 def cause_in(text: str, names: Collection[str] = ()) -> Cause | None:

@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from threading import Event, Thread
 
+from composerkit.core.errors import shell_status
+
 INTERRUPTED = 130
 
 
@@ -79,8 +81,7 @@ def leave_an_init_behind() -> None:
     with passed_on(lambda number: os.kill(child, number)):
         while (ended := os.wait())[0] != child:
             pass
-        code = os.waitstatus_to_exitcode(ended[1])
-        os._exit(code if code >= 0 else 128 - code)
+        os._exit(shell_status(os.waitstatus_to_exitcode(ended[1])))
 
 
 def _terminations() -> list[signal.Signals]:

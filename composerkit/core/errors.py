@@ -48,3 +48,8 @@ def refuse_errors(findings: Iterable[Finding]) -> list[Finding]:
         count = sum(finding.severity == "error" for finding in found)
         raise Refusal(f"{counted(count, 'error')} to fix first.", found)
     return found
+
+
+def shell_status(code: int) -> int:
+    """A process's return code as a shell gives it: 128 and the signal, for one that was killed."""
+    return code if code >= 0 else 128 - code

@@ -1,5 +1,6 @@
 """Phrases that messages share."""
 
+import re
 from collections.abc import Collection
 from datetime import datetime
 from itertools import islice
@@ -21,3 +22,7 @@ def utc(time: datetime) -> str:
 def duration(seconds: float) -> str:
     minutes, rest = divmod(round(seconds), 60)
     return f"{minutes}m {rest:02}s" if minutes else f"{rest}s"
+
+
+def without_colours(text: str) -> str:
+    return re.sub(r"\x1b\[[\d;]*m", "", text)

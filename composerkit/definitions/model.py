@@ -91,7 +91,7 @@ class Logging(Struct, frozen=True, kw_only=True):
     project: Annotated[str, "The Google Cloud project that gets them."]
 
 
-class Pool(Struct, frozen=True, kw_only=True):
+class DeclaredPool(Struct, frozen=True, kw_only=True):
     slots: Annotated[int, "How many tasks run at once, or -1 for no limit."]
     description: Annotated[str | None, "Shown in Airflow's UI."] = None
     include_deferred: Annotated[bool, "Whether deferred tasks take slots."] = False
@@ -170,7 +170,7 @@ class Environment(Struct, frozen=True, kw_only=True):
         tuple[str, ...], "Files with more of them: JSON as `airflow variables export` writes it, or YAML."
     ] = ()
     pools: Annotated[
-        dict[str, Pool],
+        dict[str, DeclaredPool],
         "[Pools](#pools-and-connections), by name: a number, or `slots`, `description` and `include_deferred`.",
     ] = {}
     # Each is a URI or JSON, as Airflow reads it from AIRFLOW_CONN_<ID>.

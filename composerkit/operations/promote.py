@@ -10,7 +10,7 @@ from composerkit.core.wording import some
 from composerkit.definitions.model import Environment
 from composerkit.operations.common.context import Context
 from composerkit.operations.common.guards import Intent, judge, refusal
-from composerkit.operations.common.provenance import SettingsFiles, read_commit, tree_of
+from composerkit.operations.common.provenance import SettingsFiles, read_commit
 from composerkit.operations.common.publish import Publish
 from composerkit.operations.sync.operation import mapped_prefixes, release_findings, worker_config
 from composerkit.platforms import platform_for
@@ -22,7 +22,7 @@ from composerkit.releases.packs.unpacking import unpack_into
 from composerkit.releases.planning.plan import WantedFiles
 from composerkit.releases.view import Bucket, BucketView
 from composerkit.sources.git.checkout import has_commit
-from composerkit.sources.git.commit import Difference
+from composerkit.sources.git.commit import Difference, read_commit_tree
 from composerkit.sources.model import Checkout
 from composerkit.storage import Store
 
@@ -95,12 +95,13 @@ class Promote(Publish):
 
     def _compare(self, settings: SettingsFiles, origin: Origin | None) -> Difference:
         """Files come from the bucket and settings from this disk, yet history names one commit for both."""
-        env = self.context.env
-        if origin is None or (env.composer and not self._applies):
+        env, carries_settings = self.context.env, self.context.platform.pulls_releases
+        if origin is None or not (carries_settings or self._applies):
             return Difference()
         if self.checkout is None or not has_commit(env.root, origin.commit):
             return Difference(settings.definitions)
-        return settings.compare(tree_of(env, self.checkout, origin.commit), applied=env.composer is not None)
+        tree = read_commit_tree(env.root, origin.commit, modes=self.checkout.keeps_modes)
+        return settings.compare(tree, applied=not carries_settings)
 
 
 def _running_release(source: Environment, view: BucketView, commit: str | None) -> int:

@@ -21,7 +21,7 @@ from composerkit.storage import Store, open_store
 
 if TYPE_CHECKING:
     from composerkit.worker.nodes.component import Component
-    from composerkit.worker.nodes.node import Node
+    from composerkit.worker.nodes.node import WorkerNode
     from composerkit.worker.poller import Poller, Served
 
 SLOWEST = 8  # intervals between polls that keep failing
@@ -63,18 +63,18 @@ class Pull:
 
         return Keeper(poller, self.component, progress).poll()
 
-    def node(self, progress: Progress) -> Node:
+    def node(self, progress: Progress) -> WorkerNode:
         """A node keeps its name from one life to the next, so that its new report replaces the old."""
         (store, poller), component, name = self._open(progress), self.component, self.options.name
         import socket
 
-        from composerkit.worker.nodes.node import ComponentNode, Node
-        from composerkit.worker.nodes.reports import Report, Reporter
+        from composerkit.worker.nodes.node import ComponentNode, WorkerNode
+        from composerkit.worker.nodes.reports import NodeReport, Reporter
 
         role = component.role if component else None
-        report = Report(name=name or f"{socket.gethostname()}:{self._folder.resolve()}", role=role)
+        report = NodeReport(name=name or f"{socket.gethostname()}:{self._folder.resolve()}", role=role)
         if not component:
-            return Node(poller, Reporter(store, report))
+            return WorkerNode(poller, Reporter(store, report))
         reporter = Reporter(store, report, identity=component.role if name else repr(component.command))
         return ComponentNode(poller, reporter, component, self.options.interval, progress)
 
@@ -99,7 +99,7 @@ class Pull:
         return Path(found).absolute()
 
 
-def follow(node: Node, interval: float, stop: Event) -> Iterator[Served | Failure]:
+def follow(node: WorkerNode, interval: float, stop: Event) -> Iterator[Served | Failure]:
     """Yields what is news: the first poll, each switch, each new problem, and the recovery from it."""
     problem: str | None = "not polled yet"
     intervals = 1

@@ -13,7 +13,7 @@ from composerkit.releases.drain_record import DrainRecord, read_drain
 from composerkit.releases.drift import Drift, drift_of, lost_state_warning
 from composerkit.releases.formats.state import Actor, Entry, Lock, Origin, Release, State
 from composerkit.releases.history.entries import changes_in, history, kept_release, manifest_of
-from composerkit.releases.planning.plan import DagChange, FileChange, dag_changes
+from composerkit.releases.planning.plan import FileChange, RecordedDagChange, dag_changes
 from composerkit.releases.upgrade_record import UpgradeRecords
 from composerkit.worker.nodes.reports import read_reports
 
@@ -68,7 +68,7 @@ class Event(Struct, frozen=True, kw_only=True):
 class ReleaseDetail(Struct, frozen=True):
     event: Event
     changes: list[FileChange]
-    dags: list[DagChange]
+    dags: list[RecordedDagChange]
 
 
 def status(context: Context) -> Status:

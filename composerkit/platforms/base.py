@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from composerkit.airflow.rest.records import Pool
     from composerkit.core.redacting import Redactor
     from composerkit.logs.place import Place
+    from composerkit.platforms.composer.platform import ComposerPlatform
     from composerkit.platforms.health import Explain, Health
     from composerkit.platforms.local.home import Running
     from composerkit.releases.formats.state import State
@@ -39,6 +40,7 @@ class Platform(ABC):
 
     copy_delay: ClassVar[float]  # seconds from a write to the bucket until every component has the file
     is_local: ClassVar[bool] = False  # its Airflow is the one that `up` runs
+    pulls_releases: ClassVar[bool] = True  # its workers switch whole releases, which bring settings and requirements
 
     def __init__(self, env: Environment, progress: Progress = SILENT, clock: Clock = SYSTEM_CLOCK) -> None:
         self.env, self.progress, self.clock = env, progress, clock
@@ -62,6 +64,16 @@ class Platform(ABC):
     def exists(self) -> bool:
         """False for an environment that `env apply` has yet to create."""
         return True
+
+    @property
+    def installs_packages(self) -> bool:
+        """Whether applying the settings installs the requirements."""
+        return False
+
+    @property
+    def as_composer(self) -> ComposerPlatform | None:
+        """For what only Composer has: operations, drains and snapshots."""
+        return None
 
     def resources(self) -> list[Resource[Any]]:
         """The kinds of setting that can be kept in line with the definition here."""

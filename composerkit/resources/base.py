@@ -22,6 +22,7 @@ class Host(Protocol):
     """What every resource may ask of its platform."""
 
     env: Environment
+    pulls_releases: ClassVar[bool]
 
     @property
     def redactor(self) -> Redactor: ...

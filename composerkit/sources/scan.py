@@ -23,20 +23,25 @@ _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 def scan(root: Path, sources: Iterable[Source], cache: dict[str, Any] | None = None) -> Tree:
     """The files by object name, in order. With the same `cache` again, only files that changed are read."""
-    return Selection(root, sources).read(cache)
+    return select(root, sources).read(cache)
+
+
+def select(root: Path, sources: Iterable[Source]) -> "Selection":
+    top, findings = os.path.realpath(root), list[Finding]()
+    with Ignores(top) as ignores:
+        walks = [Walk(top, source, findings, ignores) for source in sources]
+        selected = _select(top, walks, findings)
+    return Selection(top, selected, findings, [each for one in walks for each in one.stayed_home])
 
 
 class Selection:
-    """A scan in two steps. The names come quickly, so a caller can ask the bucket about them while files are read."""
+    """A scan's first step. The names come quickly, so a caller can ask the bucket about them while files are read."""
 
-    def __init__(self, root: Path, sources: Iterable[Source]) -> None:
-        self._root = os.path.realpath(root)
-        self._findings: list[Finding] = []
-        with Ignores(self._root) as ignores:
-            walks = [Walk(self._root, source, self._findings, ignores) for source in sources]
-            self._selected = _select(self._root, walks, self._findings)
-        self._stayed_home = [each for one in walks for each in one.stayed_home]
-        self.names = sorted(self._selected)
+    def __init__(
+        self, root: str, selected: dict[str, Selected], findings: list[Finding], left: list[StayedHome]
+    ) -> None:
+        self._root, self._selected, self._findings, self._stayed_home = root, selected, findings, left
+        self.names = sorted(selected)
 
     def find(self, name: str) -> Path | None:
         """Where on this machine an object, or a folder of objects, comes from."""

@@ -28,7 +28,7 @@ from composerkit.worker.trees.holding import Choice, hold_back
 from composerkit.worker.trees.record import RECORD, TreeRecord, live_release, read_record, write_document
 from composerkit.worker.trees.succession import GONE, next_contents, salvaged, warn_of_kept
 from composerkit.worker.trees.tree import ReleaseTree, read_tree
-from composerkit.worker.trees.validate import LARGEST_TREE, vet
+from composerkit.worker.trees.validate import LARGEST_TREE, validate
 
 _REST_PER_CHECK = 100  # looking the tree over for damage takes at most a hundredth of the time
 _RETRY_HELD = 60  # seconds until a release that is held back is tried again, unless the bucket changes
@@ -221,7 +221,7 @@ class Poller:
     ) -> tuple[Contents, bool]:
         """What the draft holds, and whether it is admitted."""
         folder, contents = self._folder, choice.contents
-        vet(contents, self._options.max_size)
+        validate(contents, self._options.max_size)
         for old in reversed(folder.old_trees()):
             if not has_room(folder.path, contents):
                 folder.discard(old, self._progress)

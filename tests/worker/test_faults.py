@@ -19,8 +19,8 @@ from composerkit.sources.content import content_of
 from composerkit.storage import open_store
 from composerkit.worker.poller import Poller
 from composerkit.worker.trees import building
-from composerkit.worker.trees.contents import Contents, Part
-from composerkit.worker.trees.validate import vet
+from composerkit.worker.trees.contents import Contents, OwnerRelease
+from composerkit.worker.trees.validate import validate
 from tests.worker.support import deploy, forge_manifest, packs_of
 
 OLD = {"dags/a.sql": "old", "dags/sub/b.sql": "same"}
@@ -194,7 +194,7 @@ def test_a_manifest_cannot_unpack_without_bound(project, behind, size, cause):
 def test_a_name_that_passes_is_plainly_inside(rest):
     name = f"dags{rest}"
     try:
-        vet(Contents(version="1", parts={"a": Part(1, "", {name: File(content_of(b""))})}), 1)
+        validate(Contents(version="1", parts={"a": OwnerRelease(1, "", {name: File(content_of(b""))})}), 1)
     except Failure:
         return
     assert name.startswith("dags/")

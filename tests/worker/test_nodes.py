@@ -20,9 +20,9 @@ from composerkit.releases.journal import Journal
 from composerkit.storage import open_store
 from composerkit.storage.base import StoreError
 from composerkit.worker import heads, settings
-from composerkit.worker.nodes.keeper import Loaded, Workload
-from composerkit.worker.nodes.node import ComponentNode, Node
-from composerkit.worker.nodes.reports import NODES, Report, Reporter, read_reports
+from composerkit.worker.nodes.keeper import Loaded, Processes
+from composerkit.worker.nodes.node import ComponentNode, WorkerNode
+from composerkit.worker.nodes.reports import NODES, NodeReport, Reporter, read_reports
 from composerkit.worker.nodes.turns import Turns
 from composerkit.worker.poller import Poller, PollerOptions
 from tests.support.clock import FastClock, StoppedClock
@@ -62,7 +62,7 @@ class Billed:
         return stored
 
 
-class Simulated(Workload):
+class Simulated(Processes):
     """A component that restarts in no time."""
 
     def __init__(self):
@@ -85,12 +85,12 @@ class Simulated(Workload):
 
 
 def plain_node(store, folder, clock=None, **options):
-    reporter = Reporter(store, Report(name=folder.name), clock=clock or FastClock())
-    return Node(Poller(store, folder, PollerOptions(**options)), reporter)
+    reporter = Reporter(store, NodeReport(name=folder.name), clock=clock or FastClock())
+    return WorkerNode(Poller(store, folder, PollerOptions(**options)), reporter)
 
 
 def component_node(store, folder, clock):
-    reporter = Reporter(store, Report(name=folder.name, role="worker"), clock=clock)
+    reporter = Reporter(store, NodeReport(name=folder.name, role="worker"), clock=clock)
     return ComponentNode(Poller(store, folder), reporter, Simulated(), 5, SILENT)
 
 
@@ -137,7 +137,8 @@ def test_never_more_than_half_are_down_and_all_get_their_turn(tmp_path, seed):
     dice, clock, store = random.Random(seed), StoppedClock(), Billed(tmp_path)
     count = dice.randint(2, 7)
     reporters = [
-        Reporter(store, Report(name=f"{seed}.{n}", role="worker", state="running"), clock=clock) for n in range(count)
+        Reporter(store, NodeReport(name=f"{seed}.{n}", role="worker", state="running"), clock=clock)
+        for n in range(count)
     ]
     for reporter in reporters:
         reporter.update()
@@ -281,7 +282,7 @@ def test_forgetting_a_stopped_node_keeps_a_running_one_of_that_name(project):
     deploy(project, {"dags/q.sql": "1"})
     store = open_store(str(project.bucket))
     for command, state in (("mistyped", "stopped"), ("mended", "running")):
-        Reporter(store, Report(name="n", role="worker"), identity=command).update(state=state)
+        Reporter(store, NodeReport(name="n", role="worker"), identity=command).update(state=state)
     assert any(problem.endswith("pass --forget-node n.") for problem in problems(project))
     forget_nodes(standing(project)[0], ["n"])
     (problem,) = problems(project)

@@ -7,11 +7,12 @@ from functools import partial
 
 import msgspec
 
+from composerkit.airflow.tracebacks import as_text
 from composerkit.cli.output import printable
+from composerkit.core.wording import without_colours
 from composerkit.logs.paths import AUDIT_LOG
 from composerkit.logs.query import LogEntry, Query
 
-_COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _RAW_IN_JSON = re.compile(r"[\x7f-\x9f]")  # control characters that JSON lets pass
 _TINTS = {"WARNING": 33, "ERROR": 31, "CRITICAL": 31, "ALERT": 31, "EMERGENCY": 31}
 
@@ -45,16 +46,12 @@ def _text(asked: dict[str, str], tinted: bool, entry: LogEntry) -> str:
     text = entry.text.rstrip("\n")
     # An audit entry's message is its summary, and a payload without a message is the text already.
     if entry.payload and entry.payload.get("message") and entry.log != AUDIT_LOG:
-        text += "".join(f" {name}={_field(value)}" for name, value in entry.payload.items() if name != "message")
+        text += "".join(f" {name}={as_text(value)}" for name, value in entry.payload.items() if name != "message")
     time = entry.timestamp.isoformat(timespec="milliseconds")[:23]
     line = f"{time}Z {entry.severity:<8} {_source(entry, asked)}  {text}"
     if not line.isprintable():
-        line = printable(_COLOUR.sub("", line)).replace("\n", "\n    ")
+        line = printable(without_colours(line)).replace("\n", "\n    ")
     return f"\x1b[{_TINTS[entry.severity]}m{line}\x1b[0m" if tinted and entry.severity in _TINTS else line
-
-
-def _field(value: object) -> str:
-    return value if isinstance(value, str) else msgspec.json.encode(value).decode()
 
 
 def _source(entry: LogEntry, asked: dict[str, str]) -> str:

@@ -18,7 +18,7 @@ from composerkit.core.wording import counted, some, utc
 from composerkit.operations.pull import Pull, follow
 
 if TYPE_CHECKING:
-    from composerkit.worker.nodes.node import Node
+    from composerkit.worker.nodes.node import WorkerNode
     from composerkit.worker.poller import Served
 
 
@@ -36,7 +36,7 @@ def show_pull(pull: Pull, *, follow: bool, as_json: bool) -> None:
         raise click.exceptions.Exit(Failure.exit_code)  # the warnings have said why
 
 
-def _follow(pull: Pull, node: Node, as_json: bool) -> int:
+def _follow(pull: Pull, node: WorkerNode, as_json: bool) -> int:
     from composerkit.worker.nodes.component import Ending
 
     def show_news(stop: Event) -> int:

@@ -7,7 +7,7 @@ from composerkit.operations.common.operation import Plan
 from composerkit.operations.develop.run import Ran, TaskResult
 
 
-class RunView(View[Plan, Ran]):
+class LocalRunView(View[Plan, Ran]):
     def show_result(self, plan: Plan, result: Ran) -> None:
         for task in result.tasks:
             say(f"{_name(task)}: {task.state}")

@@ -10,7 +10,7 @@ from urllib.parse import unquote
 from composerkit.core.findings import Finding, Location, error, warning
 from composerkit.definitions.model import Environment
 from composerkit.definitions.requirements.lines import ARCHIVES, RequirementLine
-from composerkit.sources.scan import Selection
+from composerkit.sources.scan import select
 
 _RULE = "unsupported-requirement"
 _PLACE_OPTIONS = ("--find-links", "--index-url", "--extra-index-url", "--requirement", "--constraint")
@@ -46,7 +46,7 @@ def worker_findings(env: Environment, lines: Iterable[RequirementLine]) -> Itera
 
 def shipped_from(env: Environment) -> Callable[[str], Path | None]:
     """Finds the project's file or folder that a name in the bucket stands for."""
-    return lambda name: Selection(env.root, env.sources).find(name)
+    return lambda name: select(env.root, env.sources).find(name)
 
 
 def on_this_machine(lines: Iterable[str], find: Callable[[str], Path | None]) -> list[str]:

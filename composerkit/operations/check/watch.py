@@ -11,7 +11,7 @@ from composerkit.definitions import Project
 from composerkit.definitions.project import FOLDER
 from composerkit.operations.check.memory import Memory
 from composerkit.operations.check.operation import CheckResult, check
-from composerkit.operations.sync.file_watcher import FileWatcher, Inputs, inputs_of
+from composerkit.operations.sync.file_watcher import FileWatcher, WatchedPaths, inputs_of
 
 
 def watch(
@@ -34,7 +34,7 @@ def watch(
             watcher.follow(_inputs(root, names, memory.scanned))
 
 
-def _inputs(root: Path, names: Sequence[str], scanned: list[str]) -> Inputs:
+def _inputs(root: Path, names: Sequence[str], scanned: list[str]) -> WatchedPaths:
     """The definitions count even while they cannot be read."""
     files = {str(path) for path in (root / FOLDER, *(root / FOLDER).glob("*.y*ml"))}
     folders: set[tuple[str, int]] = set()
@@ -47,4 +47,4 @@ def _inputs(root: Path, names: Sequence[str], scanned: list[str]) -> Inputs:
         inputs = inputs_of(env, scanned)
         files |= inputs.files
         folders |= inputs.folders
-    return Inputs(frozenset(folders), frozenset(files))
+    return WatchedPaths(frozenset(folders), frozenset(files))

@@ -13,7 +13,7 @@ from tempfile import TemporaryDirectory
 
 import psutil
 
-from composerkit.core.errors import Failure, Refusal, WrongUsage
+from composerkit.core.errors import Failure, Refusal, WrongUsage, shell_status
 from composerkit.definitions import Project
 from composerkit.definitions.project import FOLDER
 from composerkit.sources import ci
@@ -126,7 +126,7 @@ class Jobs:
                     process.terminate()
             psutil.wait_procs(running)
             raise
-        return status if status >= 0 else 128 - status
+        return shell_status(status)
 
     def _plan(self, name: str) -> tuple[int, str]:
         """Whoever may look a Composer environment up may also change its Airflow, so a branch gets the bucket alone."""

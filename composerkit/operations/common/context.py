@@ -23,7 +23,7 @@ from composerkit.releases.view import Bucket
 from composerkit.sources import ci
 from composerkit.sources.git.checkout import read_checkout
 from composerkit.sources.model import Checkout, Tree
-from composerkit.sources.scan import Selection
+from composerkit.sources.scan import Selection, select
 
 if TYPE_CHECKING:
     from composerkit.core.redacting import Redactor
@@ -78,7 +78,7 @@ class Context:
     @cached_property
     def selection(self) -> Selection:
         """The names that the sources ship, which are known before any file is read."""
-        return Selection(self.env.root, self.env.sources)
+        return select(self.env.root, self.env.sources)
 
     @cached_property
     def tree(self) -> Tree:
@@ -109,16 +109,14 @@ class Context:
     def actor(self) -> Actor:
         return actor_of(self.checkout_if_readable)
 
-    @cached_property
+    @property
     def composer(self) -> "ComposerPlatform":
         """The platform, for an operation that only Composer has."""
-        from composerkit.platforms.composer.platform import ComposerPlatform
-
-        if not isinstance(self.platform, ComposerPlatform):
+        if not (platform := self.platform.as_composer):
             raise WrongUsage(
                 f"{self.env.where()} has no `composer:` block, and this is for Composer environments only."
             )
-        return self.platform
+        return platform
 
     @property
     def redactor(self) -> "Redactor":

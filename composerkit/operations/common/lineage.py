@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from composerkit.core.wording import some
 from composerkit.definitions.model import Environment
 from composerkit.releases.formats.layout import is_under, requirements_name
-from composerkit.releases.formats.manifest import Config, Lineage, Manifest, Work, Written
+from composerkit.releases.formats.manifest import Config, FileVersion, Lineage, Manifest, Work
 from composerkit.releases.formats.state import Origin, Owner
 from composerkit.releases.planning.plan import WRITES, FilePlan, WantedFiles
 from composerkit.sources.git.checkout import ancestry, has_commit, is_ancestor, main_lines, past_versions, tracked
@@ -116,7 +116,7 @@ def _changed_settings(live: Config, wanted: Config) -> dict[str, tuple[str, ...]
     return {".".join(keys): keys for keys, _ in live.by_keys().items() ^ wanted.by_keys().items()}
 
 
-def _as_written(env: Environment, settings: Mapping[str, tuple[str, ...]], config: Config) -> dict[str, Written]:
+def _as_written(env: Environment, settings: Mapping[str, tuple[str, ...]], config: Config) -> dict[str, FileVersion]:
     """Those that have a value, and that stand in a file which git has and so could merge."""
     values = config.by_keys()
     paths = {name: env.where(*keys).file for name, keys in sorted(settings.items()) if keys in values}
@@ -124,11 +124,11 @@ def _as_written(env: Environment, settings: Mapping[str, tuple[str, ...]], confi
     for path in tracked(env.root, {*paths.values()}):
         with suppress(OSError):  # a switch of branch may have taken it away
             data = (env.root / path).read_bytes()
-            files[path] = Written(path, hashlib.sha256(data).hexdigest(), len(data))
+            files[path] = FileVersion(path, hashlib.sha256(data).hexdigest(), len(data))
     return {name: files[path] for name, path in paths.items() if path in files}
 
 
-def _was_committed(root: Path, tips: list[str], file: Written) -> bool:
+def _was_committed(root: Path, tips: list[str], file: FileVersion) -> bool:
     versions = past_versions(root, tips, {file.path: file.size})
     return any(hashlib.sha256(data).hexdigest() == file.sha256 for _, data in versions)
 

@@ -15,11 +15,12 @@ from composerkit.definitions.model import Environment
 from composerkit.definitions.project import BASE, FOLDER
 from composerkit.definitions.reading.nodes import relative_name
 from composerkit.definitions.requirements.reader import read_requirements
+from composerkit.platforms import kind_of
 from composerkit.releases.formats.state import Origin
 from composerkit.sources import ci
 from composerkit.sources.content import content_of
 from composerkit.sources.git.checkout import is_ignored, read_checkout
-from composerkit.sources.git.commit import CommitTree, Difference, is_on_disk
+from composerkit.sources.git.commit import CommitTree, Difference, is_on_disk, read_commit_tree
 from composerkit.sources.model import Checkout, Source, SourceFile
 
 _ABBREVIATED = 12
@@ -61,12 +62,8 @@ def read_commit(env: Environment) -> tuple[Checkout, CommitTree] | tuple[None, N
     """A project that the repository around it ignores is not in git."""
     if (checkout := read_checkout(env.root)) is None:
         return None, None
-    tree = tree_of(env, checkout, checkout.commit)
+    tree = read_commit_tree(env.root, checkout.commit, modes=checkout.keeps_modes)
     return (None, None) if not tree and is_ignored(env.root) else (checkout, tree)
-
-
-def tree_of(env: Environment, checkout: Checkout, commit: str) -> CommitTree:
-    return CommitTree(env.root, commit, modes=checkout.keeps_modes)
 
 
 class SettingsFiles(Struct, frozen=True):
@@ -97,8 +94,8 @@ class SettingsFiles(Struct, frozen=True):
 
     def compare(self, tree: CommitTree, *, applied: bool, files: Mapping[str, SourceFile] | None = None) -> Difference:
         """With `applied`, all settings count; else those that a release carries. `files` are the scanned sources."""
-        env, found = self.env, Difference()
-        keys = b"" if applied else _KEYS_ON_COMPOSER if env.composer else _KEYS_ELSEWHERE
+        env, found, pulled = self.env, Difference(), kind_of(self.env).pulls_releases
+        keys = b"" if applied else _KEYS_ELSEWHERE if pulled else _KEYS_ON_COMPOSER
         pip_conf = env.pip_conf and relative_name(env.pip_conf, env.root)
         for name, file in self.files.items():
             if self._is_definition(name):
@@ -107,7 +104,7 @@ class SettingsFiles(Struct, frozen=True):
                     found.changed.add(name)
             elif name in self.requirements:
                 tree.compare_file(file, found, may_be_ignored=False)
-            elif applied or not (env.composer or name == pip_conf):
+            elif applied or (pulled and name != pip_conf):
                 # Secrets are kept out of git in such files, or written there by the pipeline.
                 tree.compare_file(file, found, may_be_ignored=True)
         gone = (name for name in tree.names_in(FOLDER) if not os.path.lexists(env.root / name))

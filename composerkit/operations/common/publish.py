@@ -11,7 +11,6 @@ from msgspec.structs import replace
 from composerkit.core.errors import Failure, refuse, refuse_errors
 from composerkit.core.threads import background
 from composerkit.core.wording import some
-from composerkit.definitions.model import Environment
 from composerkit.operations.common.audit import audit
 from composerkit.operations.common.commit_order import commit_of_files
 from composerkit.operations.common.context import Context, actor_of
@@ -57,11 +56,12 @@ class Publish(Operation[ReleasePlan, Published]):
 
     watching: Watching | None = None
     by_deploy = False
-    installs_packages = False  # the caller does, so nobody needs a warning that the bucket alone does not
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
-        self.amend: Callable[[WantedFiles], WantedFiles] | None = None  # adds what importing the files has shown
+        self.add_imported_dags: Callable[[WantedFiles], WantedFiles] | None = (
+            None  # adds what importing the files has shown
+        )
         self._waited = 0.0
         self._turn: Head | None = None  # as the last wait ended, so that a dead deploy is waited for only once
         self._attempts = 0
@@ -115,7 +115,7 @@ class Publish(Operation[ReleasePlan, Published]):
 
     def perform(self, review: Callable[[ReleasePlan], bool] | None = None) -> tuple[ReleasePlan, Published]:
         """New files are of no use while a killed command's drain lets no task start."""
-        if not self.context.env.composer or self.by_deploy or self.watching:
+        if not self.context.platform.as_composer or self.by_deploy or self.watching:
             return super().perform(review)
         from composerkit.releases.drain_record import read_drain
 
@@ -173,8 +173,8 @@ class Publish(Operation[ReleasePlan, Published]):
 
     def _plan_files(self, view: BucketView) -> tuple[WantedFiles, FilePlan]:
         wanted = self.wanted(view)
-        if self.amend:
-            wanted = self.amend(wanted)
+        if self.add_imported_dags:
+            wanted = self.add_imported_dags(wanted)
         return wanted, plan_files(view, self.context.env.owner, wanted, self.context.waivers)
 
     def _judged(self, view: BucketView, wanted: WantedFiles, files: FilePlan, bucket: str) -> ReleasePlan:
@@ -212,7 +212,7 @@ class Publish(Operation[ReleasePlan, Published]):
                 *judgement.warnings,
                 *map(str, intent.undoes),
                 *wanted.warnings,
-                *(() if self.installs_packages else _package_warnings(env, wanted, files)),
+                *self._package_warnings(wanted, files),
             ),
             state=view.state,
             protected=intent.protected,
@@ -225,6 +225,14 @@ class Publish(Operation[ReleasePlan, Published]):
             view=view,
             wanted=wanted,
         )
+
+    def _package_warnings(self, wanted: WantedFiles, plan: FilePlan) -> list[str]:
+        env, platform = self.context.env, self.context.platform
+        is_seen_to = platform.pulls_releases or (self.by_deploy and platform.installs_packages)
+        if is_seen_to or wanted.kind == "rollback" or requirements_name(env.owner) not in plan.named(*WRITES):
+            return []
+        how = f"`composerkit env apply {env.name}`" if platform.installs_packages else "the tool that manages it"
+        return [f"The requirements change, and Composer installs nothing from the bucket. That takes {how}."]
 
     def _wait_turn(self, head: Head) -> Head:
         if self._turn and self._turn.number == head.number:
@@ -268,10 +276,3 @@ class Publish(Operation[ReleasePlan, Published]):
 def _rests_on_listing(view: BucketView, plan: FilePlan) -> bool:
     """A listing taken beside the head may be older than it. That matters only where it disagrees with the manifests."""
     return any(owner.unfinished for owner in view.state.owners.values()) or plan.surprised
-
-
-def _package_warnings(env: Environment, wanted: WantedFiles, plan: FilePlan) -> list[str]:
-    if not env.composer or wanted.kind == "rollback" or requirements_name(env.owner) not in plan.named(*WRITES):
-        return []
-    how = f"`composerkit env apply {env.name}`" if env.composer.managed else "the tool that manages it"
-    return [f"The requirements change, and Composer installs nothing from the bucket. That takes {how}."]

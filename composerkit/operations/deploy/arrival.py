@@ -24,8 +24,7 @@ class Arrival:
 
     def __init__(self, context: Context, release: Release, was: Owner) -> None:
         self._context, self._bucket, self._release, self._was = context, context.bucket, release, was
-        self._manifest = self._bucket.manifest(release.manifest)
-        self._on_composer = context.env.composer is not None
+        self._file_by_file = not context.platform.pulls_releases
         self._in_bundle: dict[str, int | None] = {}
 
     def bundled(self, seen: ParseSnapshot) -> dict[str, int | None]:
@@ -41,10 +40,10 @@ class Arrival:
             return "platform", []
         names = self._changed()
         shown = self._told_apart(names.intersection(new_code))
-        if self._on_composer:  # it copies file by file, and its API has confirmed the settings
+        if self._file_by_file:  # Composer, whose API has confirmed the settings
             gone = {dag.file for dag in self._base.dags.values()} - self._manifest.files.keys()
             names -= gone - {dag.file for dag in seen.dags.values()}
-            if self._context.env.composer and self._context.env.composer.managed:
+            if self._context.platform.installs_packages:
                 names.discard(layout.requirements_name(self._release.owner))
             lacking = sorted(names - shown)
             return None if lacking else "source" if shown else "platform", lacking
@@ -73,10 +72,14 @@ class Arrival:
         return None
 
     @cached_property
+    def _manifest(self) -> Manifest:
+        return self._bucket.manifest(self._release.manifest)
+
+    @cached_property
     def _base(self) -> Manifest:
         was = self._was
         # Composer goes on copying by itself, so what a deploy could not see there is not held against the next.
-        name = was.live.manifest if self._on_composer and was.live and was.is_confirmed else was.proven
+        name = was.live.manifest if self._file_by_file and was.live and was.is_confirmed else was.proven
         with suppress(Damaged):  # retention has dropped it
             return self._bucket.manifest(name) if name else NOTHING
         return NOTHING

@@ -19,7 +19,8 @@ from composerkit.operations.deploy.nodes import Nodes, forget_nodes, look_at_nod
 from composerkit.operations.deploy.verdict import DeployVerdict
 from composerkit.operations.deploy.verification import Baseline, Verification, take_baseline
 from composerkit.operations.diff.operation import Diff
-from composerkit.operations.env.settings import ApplySettings, SettingsPlan, no_airflow
+from composerkit.operations.env.apply import ApplySettings, no_airflow
+from composerkit.operations.env.settings import SettingsPlan
 from composerkit.operations.promote import Promote
 from composerkit.operations.rollback.operation import Destination, Rollback
 from composerkit.operations.sync.operation import Sync
@@ -72,7 +73,6 @@ class Deploy(Operation[DeployPlan, DeployResult]):
             Promote(context, options.source, options.commit, applies=True) if options.source else Sync(context)
         )
         self._files.by_deploy = True
-        self._files.installs_packages = bool(context.env.composer and context.env.composer.managed)
         # The deep check has the package check in it.
         self._settings = ApplySettings(context, check_packages=False, ships=True)
         self._findings: list[Finding] = []
@@ -91,7 +91,7 @@ class Deploy(Operation[DeployPlan, DeployResult]):
 
     def _has_settings(self, state: State | None) -> bool:
         context, env = self.context, self.context.env
-        if env.composer:
+        if not context.platform.pulls_releases:
             return True
         if not (env.pools or env.connections or env.variables or (state and state.owner(env.owner).settings)):
             return False
@@ -172,7 +172,7 @@ class Deploy(Operation[DeployPlan, DeployResult]):
 
     @property
     def _may_have_nodes(self) -> bool:
-        return not (self.context.env.composer or (self.context.platform.is_local and self._has_airflow))
+        return self.context.platform.pulls_releases and not (self.context.platform.is_local and self._has_airflow)
 
     @cached_property
     def _has_airflow(self) -> bool:
@@ -185,7 +185,7 @@ class Deploy(Operation[DeployPlan, DeployResult]):
             self._findings = static_check(context)
             if not context.dry_run:
                 files.hold()
-        elif self._options.deep_check or context.env.composer:
+        elif self._options.deep_check or not context.platform.pulls_releases:
             require_same_requirements(context.env, files)
         plan = self._plan_files()
         if not context.dry_run:
@@ -195,7 +195,7 @@ class Deploy(Operation[DeployPlan, DeployResult]):
         compares = plan.live is not None and plan.pending
         found, warnings, self._diff = deep_check(context, files, compares=compares)
         self._findings += warnings
-        files.amend = partial(with_imported_dags, found)
+        files.add_imported_dags = partial(with_imported_dags, found)
         return self._plan_files()
 
     def _plan_files(self) -> ReleasePlan:

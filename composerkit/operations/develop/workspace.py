@@ -26,7 +26,7 @@ from composerkit.checks.dags.discovery import Files
 from composerkit.checks.deep.child import bucket_mount
 from composerkit.checks.deep.settings import UNSET
 from composerkit.core.data.files import write_atomically
-from composerkit.core.errors import Failure
+from composerkit.core.errors import Failure, shell_status
 from composerkit.core.progress import Progress
 from composerkit.definitions import Environment
 from composerkit.definitions.references import OUTSIDE, REFERENCE, fill
@@ -151,4 +151,4 @@ def call(command: Sequence[str | Path], environ: Mapping[str, str], cwd: Path, *
             raise
         finally:
             signal.signal(signal.SIGINT, before)
-    return code if code >= 0 else 128 - code
+    return shell_status(code)

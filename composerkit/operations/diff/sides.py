@@ -15,6 +15,7 @@ from composerkit.core.wording import some
 from composerkit.definitions import Environment, Project
 from composerkit.definitions.requirements.reader import parse_requirements, read_requirements
 from composerkit.operations.common.context import Context
+from composerkit.platforms import kind_of
 from composerkit.releases.drift import drift_of
 from composerkit.releases.formats.layout import requirements_name
 from composerkit.releases.formats.manifest import File, Manifest
@@ -82,7 +83,7 @@ def release_side(context: Context, number: int | None, scratch: Path, known: Map
         origin = release.origin
     elif owner.live:
         release, manifest = owner.live, context.bucket.manifest(owner.live.manifest)
-        origin = (owner.settings_origin if env.composer else None) or owner.origin
+        origin = (None if kind_of(env).pulls_releases else owner.settings_origin) or owner.origin
     else:
         return Side("nothing", env, {}, notes=[f"{env.name} has no release of {env.owner} yet, so all is new."])
     files = fetched(context.bucket.store, manifest.files, known)
@@ -139,9 +140,9 @@ def _definition_of(
     if origin and not origin.dirty and has_commit(env.root, origin.commit):
         with suppress(Failure):
             then = _definition_at(env, origin.commit, scratch)
-    unknown = "image and settings" if env.composer else "version of Airflow"
+    unknown = "version of Airflow" if kind_of(env).pulls_releases else "image and settings"
     notes = [] if then else [f"The release names no commit that this clone has, so both sides have today's {unknown}."]
-    if env.composer:
+    if not kind_of(env).pulls_releases:
         return then or env, notes
     config = manifest.config
     return replace(then or env, overrides=config.overrides, env=config.env, variables=config.variables), notes

@@ -68,7 +68,7 @@ class Drain:
         while self.hold():  # somebody has opened or added a pool meanwhile
             context.wait_for_tasks()
 
-    def release(self, patience: float = OUTAGE_LIMIT) -> None:
+    def release(self, timeout: float = OUTAGE_LIMIT) -> None:
         if self._over is None:
             return
         self._over.set()
@@ -76,9 +76,9 @@ class Drain:
         with self._mutex:
             record, generation = read_drain(self._platform.store)
             if record and record.id == self._id:
-                self._give_back(record, generation, patience)
+                self._give_back(record, generation, timeout)
 
-    def recover(self, patience: float = OUTAGE_LIMIT) -> DrainRecord | None:
+    def recover(self, timeout: float = OUTAGE_LIMIT) -> DrainRecord | None:
         """Ends the drain of a command that has died. Gives the record of one that is alive."""
         context, platform = self._context, self._platform
         if platform.live is None or platform.live.state not in ("RUNNING", "UPDATING"):
@@ -90,7 +90,7 @@ class Drain:
         for _ in polls("Waiting", timeout=TAKEOVER_SECONDS, clock=context.clock, first_pause=1, longest_pause=3):
             if (now := read_drain(platform.store))[1] != generation:
                 return now[0]
-        self._give_back(record, generation, patience)
+        self._give_back(record, generation, timeout)
         return None
 
     def recover_in_passing(self, record: DrainRecord) -> None:
@@ -101,7 +101,7 @@ class Drain:
         try:
             # A running operation would kill the tasks, and an unfinished upgrade has not verified its image.
             is_safe = is_quiet and platform.existing.state == "RUNNING"
-            if is_safe and not UpgradeRecords(platform.store).unfinished() and self.recover(patience=0) is None:
+            if is_safe and not UpgradeRecords(platform.store).unfinished() and self.recover(timeout=0) is None:
                 return
         except Failure as problem:
             context.progress.warn(str(problem))
@@ -158,9 +158,9 @@ class Drain:
                 if record and record.id == self._id and not over.is_set():
                     write_drain(store, replace(record, renewed=clock.now()), generation)
 
-    def _give_back(self, record: DrainRecord, generation: str, patience: float) -> None:
+    def _give_back(self, record: DrainRecord, generation: str, timeout: float) -> None:
         context, cause = self._context, ""
-        for _ in polls("Waiting for Airflow's web server", context.progress, patience, clock=context.clock):
+        for _ in polls("Waiting for Airflow's web server", context.progress, timeout, clock=context.clock):
             try:
                 self._refill(record.slots)
             except Failure as problem:

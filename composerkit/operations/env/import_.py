@@ -16,7 +16,7 @@ from composerkit.definitions.requirements.reader import read_requirements
 from composerkit.operations.env.new import require_usable_name
 from composerkit.platforms.composer.api import ComposerApi, resource_name
 from composerkit.platforms.composer.commands import preinstalled_packages
-from composerkit.platforms.composer.importing import Description, describe, describe_objects
+from composerkit.platforms.composer.importing import ImportedKeys, describe, describe_objects
 from composerkit.platforms.composer.live import Json
 from composerkit.platforms.composer.platform import ComposerPlatform, of_live_image
 from composerkit.platforms.composer.resources.pip_conf import PipConf
@@ -114,7 +114,7 @@ def _our_variables(platform: ComposerPlatform, owners: Owners) -> Values:
     return {name: value for name, value in variables.observed(owners).items() if name in ours}
 
 
-def _objects(platform: ComposerPlatform, owners: Owners) -> Description:
+def _objects(platform: ComposerPlatform, owners: Owners) -> ImportedKeys:
     """Less those of other owners."""
 
     def is_ours(kind: str, name: str) -> bool:

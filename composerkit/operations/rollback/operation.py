@@ -204,7 +204,7 @@ class Rollback(Publish):
         if self._destination.packages or not files or (then and then.content) == (live and live.content):
             return ()
         warning = f"The restored release had other requirements ({name})."
-        if self._env.composer:
+        if not self.context.platform.pulls_releases:
             return (f"{warning} Installed packages stay; a rollback to this release with --packages restores them.",)
         return (f"{warning} Workers need to install them.",)
 

@@ -17,14 +17,14 @@ TICK_MS = 200
 _NOISE = {".git", ".composerkit", "__pycache__"}
 
 
-class Inputs(Struct, frozen=True):
+class WatchedPaths(Struct, frozen=True):
     """Source folders are watched. Single files are polled, since editors replace them and that ends a watch."""
 
     folders: frozenset[tuple[str, int]]  # with the inode, because git also replaces folders
     files: frozenset[str]
 
 
-def inputs_of(env: Environment, scanned: Iterable[str]) -> Inputs:
+def inputs_of(env: Environment, scanned: Iterable[str]) -> WatchedPaths:
     sources = {os.path.realpath(env.root / source.path) for source in env.sources}
     folders = {folder for folder in sources if os.path.isdir(folder)}
     inside = tuple(folder + os.sep for folder in folders)
@@ -35,11 +35,11 @@ def inputs_of(env: Environment, scanned: Iterable[str]) -> Inputs:
     above = {folder for source in sources for folder in Path(source).parents}
     ignore_files = {folder / name for folder in above for name in (".gitignore", ".git/info/exclude")}
     files = {*sources, *map(str, definitions | ignore_files), *linked, *map(os.path.dirname, linked)}
-    return Inputs(frozenset((folder, _stamp(folder)[0]) for folder in folders), frozenset(files))
+    return WatchedPaths(frozenset((folder, _stamp(folder)[0]) for folder in folders), frozenset(files))
 
 
 class FileWatcher:
-    def __init__(self, inputs: Inputs, stop: threading.Event) -> None:
+    def __init__(self, inputs: WatchedPaths, stop: threading.Event) -> None:
         self.inputs, self._stop = inputs, stop
         self._stamps = {path: _stamp(path) for path in inputs.files}
 
@@ -54,7 +54,7 @@ class FileWatcher:
                 if self.inputs.folders != folders:
                     break
 
-    def follow(self, inputs: Inputs) -> None:
+    def follow(self, inputs: WatchedPaths) -> None:
         """A file that joins the watched ones does not count as saved."""
         self.inputs = inputs
         self._stamps = {path: self._stamps.get(path) or _stamp(path) for path in inputs.files}

@@ -20,6 +20,7 @@ from composerkit.definitions.reading.nodes import relative_name
 from composerkit.operations.common.context import Context
 from composerkit.operations.common.provenance import Provenance, read_commit
 from composerkit.operations.common.publish import Publish, ReleasePlan
+from composerkit.platforms import kind_of
 from composerkit.releases.formats import layout
 from composerkit.releases.formats.manifest import Config, Dag, File, Manifest
 from composerkit.releases.packs.spool import Spool
@@ -35,7 +36,7 @@ ASSETS, DAG_FILES = 0, 1  # the waves in which files are written
 
 def worker_config(env: Environment) -> Config:
     """Composer's workers get theirs from the service, so nothing is stored for them."""
-    return Config() if env.composer else Config(env.overrides, env.env, env.variables)
+    return Config(env.overrides, env.env, env.variables) if kind_of(env).pulls_releases else Config()
 
 
 class _Scan(Struct, frozen=True):
@@ -171,7 +172,7 @@ def mapped_prefixes(env: Environment) -> tuple[str, ...]:
 def release_findings(context: Context) -> list[Finding]:
     """A secret in a definition is in git already. One in a dotenv or Variables file would leak with the release."""
     env = context.env
-    shared = "://" in (env.bucket or "") and not env.composer
+    shared = "://" in (env.bucket or "") and context.platform.pulls_releases
     return [
         replace(found, severity="error", message=f"{found.message} A release would store it in the bucket.")
         if shared and found.rule == "secret-in-clear" and not found.location.file.startswith("environments/")

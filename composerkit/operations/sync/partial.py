@@ -57,15 +57,15 @@ class PartialSync(Sync):
                 f"{some(drifted)} differs from the live release, and a release would overwrite it. "
                 "Name it too, or sync everything.",
             )
-        whole = super().wanted(view)
+        everything = super().wanted(view)
         return replace(
-            whole,
+            everything,
             files={name: file for name, file in live.files.items() if name not in named}
-            | {name: file for name, file in whole.files.items() if name in named},
+            | {name: file for name, file in everything.files.items() if name in named},
             dags={key: dag for key, dag in live.dags.items() if dag.file not in named}
-            | {key: dag for key, dag in whole.dags.items() if dag.file in named},
+            | {key: dag for key, dag in everything.dags.items() if dag.file in named},
             config=live.config,
-            origin=whole.origin and replace(whole.origin, dirty=True),
+            origin=everything.origin and replace(everything.origin, dirty=True),
             prefixes=(),
             partial=True,
         )

@@ -26,7 +26,7 @@ from composerkit.releases.formats.manifest import Config
 from composerkit.releases.journal import Journal
 from composerkit.storage import open_store
 from composerkit.worker.airflow_options import airflow_options
-from composerkit.worker.nodes.keeper import Keeper, Loaded, Workload
+from composerkit.worker.nodes.keeper import Keeper, Loaded, Processes
 from composerkit.worker.poller import Poller, PollerOptions, Served
 from composerkit.worker.settings import merge
 from composerkit.worker.trees.contents import Contents
@@ -35,7 +35,7 @@ CLOUD_LOGGING = "google-cloud-logging>=3.11"
 RETRY_SECONDS = 60  # for a release that failed, while the bucket stays as it is
 
 
-class LocalAirflow(Workload):
+class LocalAirflow(Processes):
     def __init__(
         self,
         context: Context,

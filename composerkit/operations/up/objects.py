@@ -8,7 +8,7 @@ from composerkit.core.errors import Refusal
 from composerkit.core.progress import Progress
 from composerkit.core.wording import some
 from composerkit.definitions import Environment, Project
-from composerkit.platforms import platform_for
+from composerkit.platforms import kind_of
 from composerkit.platforms.local.database.schema import Schema
 from composerkit.resources.airflow.connections import filled_connection
 
@@ -46,15 +46,11 @@ class AirflowObjects:
         return {key: value for key, value in variables.items() if key not in lost}
 
 
-def _is_local(env: Environment) -> bool:
-    return env.composer is None and platform_for(env).is_local
-
-
 def _runs_on_workers(env: Environment) -> bool:
     """Rather than on Composer. A local environment stands for the project's other ones."""
     real = [env]
-    if _is_local(env):
+    if kind_of(env).is_local:
         project = Project(env.root)
         others = filter(None, (project.read(name)[0] for name in project.names if name != env.name))
-        real = [other for other in others if not _is_local(other)]
-    return bool(real) and not any(one.composer for one in real)
+        real = [other for other in others if not kind_of(other).is_local]
+    return bool(real) and all(kind_of(one).pulls_releases for one in real)

@@ -26,12 +26,12 @@ _COMPOSERS_CONNECTIONS = (
 _SENSITIVE_NAME = r"(?i)passw|secret|token|credential|private|^airflow_conn_|(^|_)(key|auth|pw|salt|cert|pin)s?(_|$)"
 
 
-class Description(Struct, frozen=True):
+class ImportedKeys(Struct, frozen=True):
     document: Json  # to be laid over base.yaml, so None removes what that would bring
     references: list[str]  # the variables that stand in for secrets
 
 
-def describe(live: Live, inherited: Environment, variables: Mapping[str, str | None]) -> Description:
+def describe(live: Live, inherited: Environment, variables: Mapping[str, str | None]) -> ImportedKeys:
     """`inherited` is the environment with nothing but its address in its file. A masked Variable is None."""
     references: list[str] = []
 
@@ -50,10 +50,10 @@ def describe(live: Live, inherited: Environment, variables: Mapping[str, str | N
     document = {"image": live.image, "composer": _block(live, inherited), "overrides": sections}
     document["env"] = without_secrets("env", live.named("env"), inherited.env)
     document["variables"] = without_secrets("variables", variables, inherited.variables)
-    return Description({key: value for key, value in document.items() if value}, references)
+    return ImportedKeys({key: value for key, value in document.items() if value}, references)
 
 
-def describe_objects(pools: Iterable[Pool], connections: Mapping[str, Json], inherited: Environment) -> Description:
+def describe_objects(pools: Iterable[Pool], connections: Mapping[str, Json], inherited: Environment) -> ImportedKeys:
     """The pools and connections, less those that every Composer environment starts with."""
     references: list[str] = []
 
@@ -93,7 +93,7 @@ def describe_objects(pools: Iterable[Pool], connections: Mapping[str, Json], inh
             fields = live | fields
             own_connections[name] = {key: without_secrets(fields[key], name, key) for key in FIELDS if key in fields}
     document = {"pools": own_pools, "connections": own_connections}
-    return Description({key: value for key, value in document.items() if value}, references)
+    return ImportedKeys({key: value for key, value in document.items() if value}, references)
 
 
 def _own(live: Mapping[str, str], base: Mapping[str, str]) -> Json:

@@ -43,6 +43,7 @@ def of_live_image(findings: list[Finding]) -> list[Finding]:
 
 class ComposerPlatform(Platform):
     copy_delay = 60.0  # Google says that components catch up in 20 to 30 seconds
+    pulls_releases = False
     has_airflow = True
     has_cloud_logging = True
 
@@ -62,6 +63,14 @@ class ComposerPlatform(Platform):
     @property
     def exists(self) -> bool:
         return self.live is not None
+
+    @property
+    def installs_packages(self) -> bool:
+        return self.composer.managed
+
+    @property
+    def as_composer(self) -> ComposerPlatform:
+        return self
 
     @property
     def existing(self) -> Live:

@@ -11,7 +11,7 @@ import composerkit
 from composerkit.airflow.rest.client import AirflowApi, Login
 from composerkit.airflow.venvs.venv import Venv
 from composerkit.catalog.files import version_of
-from composerkit.core.errors import Failure
+from composerkit.core.errors import Failure, shell_status
 from composerkit.core.waiting import SYSTEM_CLOCK, Clock
 from composerkit.definitions.references import resolve
 from composerkit.platforms.local.config import Wiring
@@ -46,7 +46,7 @@ def run_command(home: Home, running: Running, args: Sequence[str], cwd: Path, on
     venv = Venv(Path(running.venv))
     settings = {name: resolve(value) for name, value in running.environ.items()} | running.wiring
     code = subprocess.call([venv.bin / "airflow", *args], env=process_environ(home, venv, settings), cwd=cwd)
-    return code if code >= 0 else 128 - code
+    return shell_status(code)
 
 
 def prepare_home(home: Home) -> None:

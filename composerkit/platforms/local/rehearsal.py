@@ -5,13 +5,13 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from composerkit.definitions import Environment
-from composerkit.platforms import platform_for
+from composerkit.platforms import kind_of
 from composerkit.platforms.local.home import Home
 
 
 def rehearsal_of(env: Environment, *, watch: bool = True) -> Environment:
     """The environment as `up` would run it: itself if it belongs to this machine."""
-    if platform_for(env).is_local:
+    if kind_of(env).is_local:
         # Any other folder may be a share that real workers read, where a saved file must not arrive.
         private = not env.protected and (env.name == "local" or Path(env.bucket or "").is_relative_to(env.root))
         if private or not (watch or env.logging):

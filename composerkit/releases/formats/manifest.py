@@ -73,7 +73,7 @@ class Undo(Struct, frozen=True, kw_only=True):
     unowned: dict[str, File] = {}  # adopted, overwritten or pruned
 
 
-class Written(Struct, frozen=True, array_like=True):
+class FileVersion(Struct, frozen=True, array_like=True):
     """The version of a project's file that a setting stood in."""
 
     path: str
@@ -89,7 +89,7 @@ class Work(Struct, frozen=True, omit_defaults=True):
     files: tuple[str, ...]
     branch: str | None = None
     dirty: bool = False
-    settings: dict[str, Written] = {}
+    settings: dict[str, FileVersion] = {}
 
 
 class Lineage(Struct, frozen=True, omit_defaults=True):

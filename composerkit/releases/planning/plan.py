@@ -52,7 +52,7 @@ class FileChange(Struct, frozen=True, omit_defaults=True, gc=False):
     reason: str | None = None
 
 
-class DagChange(Struct, frozen=True, omit_defaults=True):
+class RecordedDagChange(Struct, frozen=True, omit_defaults=True):
     action: Literal["add", "change", "remove"]
     dag_id: str
     file: str
@@ -64,7 +64,7 @@ class FilePlan(Struct, frozen=True, kw_only=True):
     changes: list[FileChange]
     unchanged: int
     unowned: list[str]  # listed, and left
-    dags: list[DagChange]
+    dags: list[RecordedDagChange]
     also: list[str]  # why there is a release, whatever happens to files
     taken: dict[str, list[str]]  # by the owner that gives them up
     retired: tuple[str, ...]
@@ -86,17 +86,17 @@ class FilePlan(Struct, frozen=True, kw_only=True):
         return [change.name for change in self.changes if change.action in actions]
 
 
-def dag_changes(before: dict[str, Dag], after: dict[str, Dag]) -> list[DagChange]:
+def dag_changes(before: dict[str, Dag], after: dict[str, Dag]) -> list[RecordedDagChange]:
     """What a release does to DAGs, as far as the manifests record them."""
     changes = []
     for dag_id in sorted(before.keys() | after.keys()):
         old, new = before.get(dag_id), after.get(dag_id)
         if old and new and (differences := list(_differences(old, new))):
-            changes.append(DagChange("change", dag_id, new.file, "; ".join(differences)))
+            changes.append(RecordedDagChange("change", dag_id, new.file, "; ".join(differences)))
         elif old and not new:
-            changes.append(DagChange("remove", dag_id, old.file))
+            changes.append(RecordedDagChange("remove", dag_id, old.file))
         elif new and not old:
-            changes.append(DagChange("add", dag_id, new.file))
+            changes.append(RecordedDagChange("add", dag_id, new.file))
     return changes
 
 

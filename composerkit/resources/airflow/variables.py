@@ -28,7 +28,7 @@ class Variables(MapResource[Host]):
 
     def difference(self, owners: Owners, *, applying: bool = False) -> SettingsDifference:
         """Off Composer, a reference may be meant for the workers, which fill it in from their own environment."""
-        if self.env.composer:
+        if not self.host.pulls_releases:
             return super().difference(owners, applying=applying)
         found, known = super().difference(owners), {name for name in self.wanted if self.value(name) is not None}
         self._not_set = self.wanted.keys() - set(owners.claimed(self.kind)) - (set() if found.unread else known)

@@ -19,7 +19,7 @@ class Request(Struct, frozen=True):
     number: str
 
 
-class Run(Struct, frozen=True, kw_only=True):
+class CiRun(Struct, frozen=True, kw_only=True):
     system: System | None  # None outside a job
     user: str | None
     commit: str | None
@@ -32,7 +32,7 @@ class Run(Struct, frozen=True, kw_only=True):
     submodule_advice: str = "`git submodule update --init --recursive`"
 
 
-def current() -> Run:
+def current() -> CiRun:
     if _first("GITLAB_CI"):
         return _gitlab()
     if _first("GITHUB_ACTIONS", "GITHUB_RUN_ID"):
@@ -41,12 +41,12 @@ def current() -> Run:
     if _first("BUILD_ID") and _first("PROJECT_ID") and not _first("JENKINS_URL"):
         return _cloud_build()
     like = _gitlab()  # any other system can set these
-    return Run(system=None, user=like.user or _first("GITHUB_ACTOR"), commit=None, branch=like.branch, url=like.url)
+    return CiRun(system=None, user=like.user or _first("GITHUB_ACTOR"), commit=None, branch=like.branch, url=like.url)
 
 
-def _gitlab() -> Run:
+def _gitlab() -> CiRun:
     url = _first("CI_PIPELINE_URL")
-    return Run(
+    return CiRun(
         system="gitlab",
         user=_first("GITLAB_USER_LOGIN", "GITLAB_USER_EMAIL"),
         commit=_first("CI_COMMIT_SHA"),
@@ -61,11 +61,11 @@ def _gitlab() -> Run:
     )
 
 
-def _github() -> Run:
+def _github() -> CiRun:
     server, repository, run = _first("GITHUB_SERVER_URL"), _first("GITHUB_REPOSITORY"), _first("GITHUB_RUN_ID")
     ref = _first("GITHUB_REF") or ""
     number = ref.split("/")[2] if ref.startswith("refs/pull/") else None
-    return Run(
+    return CiRun(
         system="github",
         user=_first("GITHUB_TRIGGERING_ACTOR", "GITHUB_ACTOR"),  # they differ when somebody runs a job again
         commit=_first("GITHUB_SHA"),
@@ -79,11 +79,11 @@ def _github() -> Run:
     )
 
 
-def _cloud_build() -> Run:
+def _cloud_build() -> CiRun:
     """These are substitutions, which a step sees only with the option `automapSubstitutions`."""
     place = f"builds;region={_first('LOCATION') or 'global'}/{_first('BUILD_ID')}?project={_first('PROJECT_ID')}"
     trigger = _first("TRIGGER_NAME")
-    return Run(
+    return CiRun(
         system="cloudbuild",
         user=f"cloud-build/{trigger}" if trigger else "cloud-build",  # a build is not told who started it
         commit=_first("COMMIT_SHA", "REVISION_ID"),

@@ -34,13 +34,17 @@ class Difference(Struct):
         return bool(self.changed or self.absent or self.pointers)
 
 
+def read_commit_tree(root: Path, commit: str, *, modes: bool = True) -> "CommitTree":
+    return CommitTree(root, commit, _entries(Git(root, "ls-tree", "-r", "-z", commit).output()), modes=modes)
+
+
 class CommitTree:
     """A commit's files under a folder, with those of its submodules as they are come upon."""
 
-    def __init__(self, root: Path, commit: str, *, modes: bool = True) -> None:
+    def __init__(self, root: Path, commit: str, entries: dict[str, tuple[str, str]], *, modes: bool) -> None:
         self._root, self._commit, self._modes = root, commit, modes and os.name != "nt"
         self._algorithm = "sha1" if len(commit) == 40 else "sha256"
-        self._entries = _entries(Git(root, "ls-tree", "-r", "-z", commit).output())  # mode and id, by path
+        self._entries = entries  # mode and id, by path
         self._entered: dict[str, bool] = {}  # submodules, and whether each is at the commit's version
 
     def __bool__(self) -> bool:

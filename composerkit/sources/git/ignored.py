@@ -4,6 +4,7 @@ import os
 from collections.abc import Container
 from contextlib import ExitStack
 from pathlib import Path
+from typing import Self
 
 from composerkit.sources.git.command import Git, git_root, in_repository
 
@@ -18,7 +19,10 @@ class Ignores(ExitStack):
         super().__init__()
         self._root = root
         self._repositories: dict[str, _Repository | None] = {}
-        self._repositories[root] = self._open(root) if in_repository(Path(root)) else None
+
+    def __enter__(self) -> Self:
+        self._repositories[self._root] = self._open(self._root) if in_repository(Path(self._root)) else None
+        return self
 
     def in_git(self, path: str) -> bool:
         return self._repository(os.path.dirname(path)) is not None

@@ -15,12 +15,12 @@ from threading import Event, Thread
 from typing import NoReturn
 
 from composerkit.airflow.settings import airflow_environ
-from composerkit.core.errors import Failure
+from composerkit.core.errors import Failure, shell_status
 from composerkit.core.threads import background
 from composerkit.core.waiting import polls
 from composerkit.worker import settings
 from composerkit.worker.airflow_options import airflow_options
-from composerkit.worker.nodes.keeper import Loaded, Workload
+from composerkit.worker.nodes.keeper import Loaded, Processes
 from composerkit.worker.nodes.overlay import Overlays, overlay_environ
 from composerkit.worker.poller import Served
 from composerkit.worker.trees.contents import Contents
@@ -48,7 +48,7 @@ def python_for(program: str) -> Path:
     return Path(sys.executable)
 
 
-class Component(Workload):
+class Component(Processes):
     def __init__(
         self, command: Sequence[str], folder: Path, python: Path, pip_conf: Path | None, settle: float
     ) -> None:
@@ -67,7 +67,7 @@ class Component(Workload):
     def exit_code(self) -> int:
         """As a shell gives it. Waits for the command."""
         code = _wait_for(self._process) if self._process else -self.told_to_end or 1
-        return code if code >= 0 else 128 - code
+        return shell_status(code)
 
     def prepare(self, tree: Path, contents: Contents) -> Loaded:
         values = settings.values_in((tree / settings.ENV_FILE).read_bytes())

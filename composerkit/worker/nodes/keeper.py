@@ -29,7 +29,7 @@ def changed_parts(before: Loaded | TreeRecord, after: Loaded | TreeRecord) -> li
     return [part for part in Loaded.__struct_fields__ if getattr(before, part) != getattr(after, part)]
 
 
-class Workload(ABC):
+class Processes(ABC):
     @abstractmethod
     def prepare(self, tree: Path, contents: Contents) -> Loaded:
         """Installs what the tree needs, where no running process sees it. Raises Failure."""
@@ -44,7 +44,7 @@ class Workload(ABC):
 
 
 class Keeper:
-    def __init__(self, poller: Poller, workload: Workload, progress: Progress) -> None:
+    def __init__(self, poller: Poller, workload: Processes, progress: Progress) -> None:
         self._poller, self._workload, self._progress = poller, workload, progress
         self.loaded: Loaded | None = None  # None while nothing runs
         self.runs: Served | None = None  # the newest tree that needs just what is loaded

@@ -11,11 +11,11 @@ from composerkit.worker.nodes.keeper import Keeper, changed_parts
 from composerkit.worker.nodes.reports import Reporter
 from composerkit.worker.nodes.turns import Turns
 from composerkit.worker.poller import Poller, Served
-from composerkit.worker.trees.contents import Part
+from composerkit.worker.trees.contents import OwnerRelease
 from composerkit.worker.trees.tree import ReleaseTree
 
 
-class Node:
+class WorkerNode:
     """Something else starts Airflow. It is taken to run on the first release, or the last that a hook was told of."""
 
     def __init__(self, poller: Poller, reporter: Reporter) -> None:
@@ -54,7 +54,7 @@ class Node:
             runs = self._runs.record.releases | {
                 owner: part.number
                 for owner, part in served.tree.contents.parts.items()
-                if not restart_for or _read_at_start(part) == _read_at_start(old.get(owner, Part(0, "", {})))
+                if not restart_for or _read_at_start(part) == _read_at_start(old.get(owner, OwnerRelease(0, "", {})))
             }
         self.reporter.update(state="running", runs=runs, restart_for=restart_for, error=error, **self._folder_facts())
 
@@ -69,7 +69,7 @@ class Node:
         }
 
 
-class ComponentNode(Node):
+class ComponentNode(WorkerNode):
     def __init__(
         self, poller: Poller, reporter: Reporter, component: Component, interval: float, progress: Progress
     ) -> None:
@@ -120,6 +120,6 @@ class ComponentNode(Node):
         )
 
 
-def _read_at_start(part: Part) -> object:
+def _read_at_start(part: OwnerRelease) -> object:
     prefixes = ("plugins/", layout.REQUIREMENTS)
     return part.config, {name: file.content for name, file in part.files.items() if name.startswith(prefixes)}

@@ -28,7 +28,7 @@ _METADATA_ROOM = 7000
 _LONGEST_REASON = 1000
 
 
-class Report(Struct, frozen=True, kw_only=True):
+class NodeReport(Struct, frozen=True, kw_only=True):
     format: int = FORMAT
     name: str
     role: str | None = None  # the component that it runs; None for a poller alone
@@ -43,7 +43,7 @@ class Report(Struct, frozen=True, kw_only=True):
 
 
 class Heard(Struct, frozen=True):
-    report: Report
+    report: NodeReport
     stored: Stored
 
     @property
@@ -58,7 +58,7 @@ def read_reports(store: Store) -> list[Heard]:
     def read(stored: Stored) -> Heard | None:
         try:
             data = (stored.metadata or {}).get("report", "").encode() or store.read_bytes(stored.name)
-            return Heard(versioned.decode(data, Report, f"{store.url}/{stored.name}", FORMAT), stored)
+            return Heard(versioned.decode(data, NodeReport, f"{store.url}/{stored.name}", FORMAT), stored)
         except (NotFound, ValueError):
             return None
 
@@ -68,11 +68,11 @@ def read_reports(store: Store) -> list[Heard]:
 class Reporter:
     """Writes when something has changed, and now and then to show that it lives. It never fails."""
 
-    def __init__(self, store: Store, report: Report, identity: str = "", clock: Clock = SYSTEM_CLOCK) -> None:
+    def __init__(self, store: Store, report: NodeReport, identity: str = "", clock: Clock = SYSTEM_CLOCK) -> None:
         self.store, self.report, self.clock = store, report, clock
         self.object = f"{NODES}{hashlib.sha256(f'{report.name} {identity}'.encode()).hexdigest()[:16]}.json"
         self._generation = ABSENT
-        self._written: Report | None = None
+        self._written: NodeReport | None = None
         self._due = self._pause = 0.0  # the pause is that after a failure
         self._lock = RLock()
 

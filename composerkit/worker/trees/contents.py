@@ -27,7 +27,7 @@ VERSION = re.compile(r"([0-9]{1,18})-[0-9a-f]{12}")
 _MOST_COMBINATIONS = 20_000
 
 
-class Part(Struct, frozen=True):
+class OwnerRelease(Struct, frozen=True):
     """One owner's release."""
 
     number: int
@@ -41,7 +41,7 @@ class Part(Struct, frozen=True):
 class Contents(Struct, frozen=True, kw_only=True, dict=True):
     format: int = FORMAT
     version: str
-    parts: dict[str, Part]  # by owner
+    parts: dict[str, OwnerRelease]  # by owner
 
     @cached_property
     def files(self) -> dict[str, File]:
@@ -51,10 +51,10 @@ class Contents(Struct, frozen=True, kw_only=True, dict=True):
             files |= part.files
         return files
 
-    def live_parts(self) -> dict[str, Part]:
+    def live_parts(self) -> dict[str, OwnerRelease]:
         return {owner: part for owner, part in self.parts.items() if not part.kept}
 
-    def kept_parts(self) -> dict[str, Part]:
+    def kept_parts(self) -> dict[str, OwnerRelease]:
         return {owner: part for owner, part in self.parts.items() if part.kept}
 
     def digest_of(self, prefix: str) -> str:
@@ -82,11 +82,11 @@ def fetch_contents(store: Store, state: State, known: Contents | None = None) ->
     """Reads only the manifests that `known` lacks."""
     have = {part.manifest: part for part in known.live_parts().values()} if known else {}
 
-    def part(release: Release) -> Part:
+    def part(release: Release) -> OwnerRelease:
         if release.manifest in have:
             return have[release.manifest]
         manifest = read_manifest(store, release.manifest)
-        return Part(release.number, release.manifest, manifest.files, manifest.config, manifest.undo.previous)
+        return OwnerRelease(release.number, release.manifest, manifest.files, manifest.config, manifest.undo.previous)
 
     live = live_releases(state)
     parts = run_all(part, live.values(), store.workers)

@@ -12,7 +12,7 @@ from composerkit.core.wording import some
 from composerkit.releases.formats.manifest import File
 from composerkit.releases.formats.state import State
 from composerkit.releases.journal import Journal
-from composerkit.worker.trees.contents import Contents, Part, fetch_contents, first_state_with
+from composerkit.worker.trees.contents import Contents, OwnerRelease, fetch_contents, first_state_with
 from composerkit.worker.trees.tree import ReleaseTree
 from composerkit.worker.trees.validate import folders_of
 
@@ -75,12 +75,12 @@ def _shares_a_release(before: Contents, after: Contents) -> bool:
     return any(part.manifest in names for part in before.live_parts().values())
 
 
-def _has_had(journal: Journal, owner: str, part: Part) -> bool:
+def _has_had(journal: Journal, owner: str, part: OwnerRelease) -> bool:
     release = first_state_with(journal, part.number).owner(owner).live
     return release is not None and release.manifest == part.manifest
 
 
-def _keeping(contents: Contents, forgotten: dict[str, Part]) -> Contents:
+def _keeping(contents: Contents, forgotten: dict[str, OwnerRelease]) -> Contents:
     """A kept file gives way to whatever a live release puts in its place."""
     if not forgotten:
         return contents

@@ -15,7 +15,7 @@ _LONGEST_NAME = 1024  # Cloud Storage's limit
 _NOT_PLAIN = re.compile(r"[\x00-\x1f\x7f]|[/\\]\.\.(?:[/\\]|$)|/\.?(?:/|$)")
 
 
-def vet(contents: Contents, largest: int) -> None:
+def validate(contents: Contents, largest: int) -> None:
     for owner, part in contents.parts.items():
         for name, file in part.files.items():
             if fault := _fault(name, file):

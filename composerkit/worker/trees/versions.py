@@ -20,7 +20,7 @@ from composerkit.worker.trees.record import CURRENT, live_release, read_record
 from composerkit.worker.trees.succession import GONE, next_contents, pinned_contents, salvaged, warn_of_kept
 from composerkit.worker.trees.system import remove
 from composerkit.worker.trees.tree import ReleaseTree, read_tree
-from composerkit.worker.trees.validate import vet
+from composerkit.worker.trees.validate import validate
 
 _NEARBY_VERSIONS = 3
 
@@ -122,7 +122,7 @@ class Versions:
         elif contents is None:
             contents = pinned_contents(self._journal, find_state(self._journal, version), known)
         contents = salvaged(contents, nearby, _LOG)
-        vet(contents, self._max_size)
+        validate(contents, self._max_size)
         fill(draft, contents, lambda: self._journal.store, nearby)
         seal(draft, contents, previous)
         warn_of_kept(contents, _LOG)

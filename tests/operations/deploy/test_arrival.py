@@ -4,7 +4,7 @@ import pytest
 
 from composerkit.releases.journal import Journal
 from composerkit.storage import open_store
-from composerkit.worker.nodes.reports import Report, Reporter
+from composerkit.worker.nodes.reports import NodeReport, Reporter
 from composerkit.worker.trees.contents import version_of, with_releases
 from tests.operations.deploy.test_verification import BOOM, airflow, deploy  # noqa: F401
 from tests.releases.support import dag, live
@@ -105,7 +105,7 @@ def test_where_nodes_report_they_prove_a_setting_or_fail_the_deploy_by_name(proj
         release = Journal(store).head().state.owner("analytics").live
         serves, manifests = {"analytics": release.number}, {"analytics": release.manifest}
         lacks = ["settings"] if runs < release.number else []
-        said = Report(
+        said = NodeReport(
             name=name, state="running", serves=serves, manifests=manifests, runs={"analytics": runs}, restart_for=lacks
         )
         Reporter(store, said).update()

@@ -30,8 +30,8 @@ def command(
     env: str, dag: str, task: str | None, date: datetime | None, conf: dict[str, Any] | None, pdb: bool, runner: Runner
 ) -> None:
     """Run a DAG, or one task, here from the working tree."""
-    from composerkit.cli.views.run import RunView
+    from composerkit.cli.views.run import LocalRunView
     from composerkit.operations.develop.run import RunDag, RunOptions
 
     choices = RunOptions(task=task, date=date, conf=conf, pdb=pdb, output_to_stderr=runner.as_json)
-    runner.run(RunDag(runner.context(options.load_environment(env)), dag, choices), RunView())
+    runner.run(RunDag(runner.context(options.load_environment(env)), dag, choices), LocalRunView())

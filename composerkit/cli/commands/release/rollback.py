@@ -16,11 +16,9 @@ def command(env: str, release: int | None, before: bool, commit: str | None, pac
 
     Without RELEASE, the files go back to what the last deploy found, hand edits included. Again goes further back.
     """
-    environment = options.load_bucket_environment(env)
-    if packages and not (environment.composer and environment.composer.managed):
+    context = runner.context(options.load_bucket_environment(env), warm=not packages)
+    if packages and not context.platform.installs_packages:
         raise click.UsageError("--packages needs a Composer environment that composerkit manages.")
-    context = runner.context(environment, warm=True)
-
     from composerkit.cli.views.releases.release import ReleaseView
     from composerkit.operations.rollback.operation import Destination, Rollback
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from composerkit.cli.output import say
 from composerkit.core.wording import counted
-from composerkit.releases.planning.plan import Action, DagChange, FileChange, FilePlan
+from composerkit.releases.planning.plan import Action, FileChange, FilePlan, RecordedDagChange
 
 LONGEST_LIST = 25  # lines, for each action and reason
 
@@ -54,7 +54,7 @@ def show_changes(changes: Iterable[FileChange], *, verbose: bool = False, err: b
             say(f"  {symbol} {line}{_because(reason)}", color=color, err=err)
 
 
-def show_dag_changes(changes: Sequence[DagChange], *, verbose: bool = False, err: bool = False) -> None:
+def show_dag_changes(changes: Sequence[RecordedDagChange], *, verbose: bool = False, err: bool = False) -> None:
     verbs = {"add": "appears", "change": "changes", "remove": "vanishes"}
     for action, verb in verbs.items():
         symbol, color = _LOOKS[action]

@@ -10,6 +10,7 @@ from composerkit.core.errors import Refusal, WrongUsage
 from composerkit.definitions import Environment
 from composerkit.logs.place import CLOUD_SCHEME
 from composerkit.operations.env.export.chart import Chart, Executor
+from composerkit.platforms import kind_of
 
 OLDEST_AIRFLOW = (2, 8, 0)  # the first with the login that the values name
 _IMAGE = re.compile(r"((?:[a-z0-9.-]+(?::\d+)?/)?[a-z0-9][a-z0-9._/-]*)(?::(\w[\w.-]*))?", re.ASCII)
@@ -50,7 +51,7 @@ def _chart(env: Environment, executor: Executor, image: str, service_account: st
     if service_account is not None and not _ACCOUNT.fullmatch(service_account):
         raise WrongUsage("--service-account takes an address such as airflow@acme.iam.gserviceaccount.com.")
     instead = "`composerkit env new NAME --bucket gs://BUCKET --airflow VERSION` defines one"
-    if env.composer:
+    if not kind_of(env).pulls_releases:
         raise Refusal(f"{env.name} runs on Composer, and the chart is for a self-hosted environment. {instead}.")
     if not (env.bucket and env.bucket.startswith("gs://")):
         raise Refusal(f"{env.name} deploys to a folder, and pods need an environment with a bucket. {instead}.")

@@ -184,7 +184,7 @@ def _migrate(database: Database, venv: Venv, to: Target) -> None:
     with Supervisor() as supervisor:
         if database.kind == "postgres":
             database = replace(database, url=servers.start_postgres(database.home, supervisor))
-        Migration(database, venv, to.airflow_version).carry_out()
+        Migration(database, venv, to.airflow_version).perform()
 
 
 class AbandonLocalUpgrade(Operation[UpgradePlan, UpgradeResult]):

@@ -10,29 +10,24 @@ from composerkit.operations.env.upgrade.composer.operation import (
 from composerkit.operations.env.upgrade.local import AbandonLocalUpgrade, LocalUpgrade, local_targets
 from composerkit.operations.env.upgrade.plan import Upgrade, UpgradeOptions, UpgradePlan, UpgradeResult
 from composerkit.operations.env.upgrade.targets import Requested, Targets
-from composerkit.platforms.composer.platform import ComposerPlatform
 from composerkit.platforms.local.rehearsal import rehearsal_of
 
 
 def list_targets(context: Context, *, local: bool) -> Targets:
     context = _subject(context, local)
-    return composer_targets(context) if _on_composer(context) else local_targets(context)
+    return composer_targets(context) if context.platform.as_composer else local_targets(context)
 
 
 def upgrade_to(context: Context, requested: Requested, options: UpgradeOptions, *, local: bool) -> Upgrade:
     context = _subject(context, local)
-    return (ComposerUpgrade if _on_composer(context) else LocalUpgrade)(context, requested, options)
+    return (ComposerUpgrade if context.platform.as_composer else LocalUpgrade)(context, requested, options)
 
 
 def abandon_upgrade(context: Context, *, local: bool) -> Operation[UpgradePlan, UpgradeResult]:
     context = _subject(context, local)
-    return AbandonComposerUpgrade(context) if _on_composer(context) else AbandonLocalUpgrade(context)
+    return AbandonComposerUpgrade(context) if context.platform.as_composer else AbandonLocalUpgrade(context)
 
 
 def _subject(context: Context, local: bool) -> Context:
     """With --local, an environment that runs elsewhere gives way to its rehearsal."""
     return context.for_environment(rehearsal_of(context.env)) if local and not context.platform.is_local else context
-
-
-def _on_composer(context: Context) -> bool:
-    return isinstance(context.platform, ComposerPlatform)

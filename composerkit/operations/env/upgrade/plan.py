@@ -19,6 +19,7 @@ from composerkit.operations.common.context import Context
 from composerkit.operations.common.guards import objection
 from composerkit.operations.common.operation import Operation, Plan, RefusedPlan
 from composerkit.operations.env.upgrade.targets import Detour, Requested, Route, asks_for, name_of, write_target
+from composerkit.platforms import kind_of
 from composerkit.releases.upgrade_record import UpgradeRecord
 
 
@@ -194,7 +195,7 @@ def in_two_moves(env: Environment, report: UpgradeReport, target: Target, detour
 
 def by_hand(env: Environment, report: UpgradeReport, target: Target) -> UpgradePlan:
     name, to = env.name, report.to
-    if env.composer:
+    if not kind_of(env).pulls_releases:
         why = f"another tool manages {name} (`managed: false`)"
         change = f"as this cannot be done in place, create an environment on {to} with that tool, and load the snapshot"
         steps = [

@@ -17,6 +17,7 @@ from composerkit.core.errors import Refusal, WrongUsage
 from composerkit.core.wording import some
 from composerkit.definitions import Environment
 from composerkit.definitions.reading.nodes import Keys
+from composerkit.platforms import kind_of
 from composerkit.platforms.composer.live import image_matches
 from composerkit.scaffold.editing import edited
 
@@ -199,7 +200,7 @@ def running(env: Environment, target: Target) -> Environment:
 
 def asks_for(env: Environment, target: Target) -> bool:
     """On Composer an alias is met by whichever image it runs; here it stands for the newest."""
-    if env.composer and env.image:
+    if env.image and not kind_of(env).pulls_releases:
         return image_matches(env.image, name_of(target))
     return env.target is not None and name_of(without_alias(env.target)) == name_of(target)
 

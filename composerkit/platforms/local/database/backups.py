@@ -8,7 +8,7 @@ from pathlib import Path
 
 from composerkit.catalog.files import version_of
 from composerkit.core.errors import Failure
-from composerkit.platforms.local.database.schema import Contents, Database
+from composerkit.platforms.local.database.schema import Database, SchemaRecord
 from composerkit.platforms.local.home import Home, HomeFile
 
 _UNDER_WAY = "upgrade.json"
@@ -39,7 +39,7 @@ class Backups:
             return under_way.airflow
         return min((contents.airflow for contents in self._contents()), key=version_of, default=None)
 
-    def _contents(self) -> list[Contents]:
+    def _contents(self) -> list[SchemaRecord]:
         return [contents for database in self.databases if (contents := database.contents())]
 
     def newest(self, airflow: str) -> Path | None:

@@ -11,7 +11,7 @@ _HISTORY = ("dag_run", "task_instance", "variable")
 
 
 class Migration(Schema):
-    def carry_out(self) -> None:
+    def perform(self) -> None:
         """The caller keeps a backup: a failure leaves the database half migrated."""
         before = self._counts()
         self._record(airflow=self.airflow, migrating=True)
@@ -25,6 +25,6 @@ class Migration(Schema):
     def _counts(self) -> dict[str, int]:
         with TemporaryDirectory(prefix="composerkit-") as folder:
             answer = Path(folder, "counts.json")
-            self._inside("count", answer=str(answer), tables=_HISTORY)
+            self._run_script("count", answer=str(answer), tables=_HISTORY)
             counts: dict[str, int] = json.loads(answer.read_bytes())
         return counts

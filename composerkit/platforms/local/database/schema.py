@@ -15,7 +15,7 @@ from composerkit.airflow.venvs.venv import Venv
 from composerkit.catalog.files import version_of
 from composerkit.core.errors import Failure, Refusal, WrongUsage
 from composerkit.core.progress import Progress
-from composerkit.platforms.local.database import db_script as inside
+from composerkit.platforms.local.database import db_script
 from composerkit.platforms.local.home import USER, Home, HomeFile
 from composerkit.platforms.local.processes.supervisor import last_lines
 
@@ -24,7 +24,7 @@ CHECK_SCHEMA = ["-m", "airflow", "db", "check-migrations", "-t", "1"]
 NO_KEY = f"/no-credentials/edit-the-connection-{GOOGLE_CONNECTION}.json"
 
 
-class Contents(HomeFile, frozen=True, kw_only=True):
+class SchemaRecord(HomeFile, frozen=True, kw_only=True):
     airflow: str  # the version whose schema it has
     migrating: bool = False  # to that version. If it stays set, the migration was cut short
     has_admin: bool = False
@@ -59,9 +59,9 @@ class Database(Struct, frozen=True):
         address = hashlib.sha256(self.url.rpartition("@")[2].encode()).hexdigest()[:12]
         return f"database-{self.kind if self.path else address}.json"
 
-    def contents(self) -> Contents | None:
+    def contents(self) -> SchemaRecord | None:
         """None for a database that `up` has not set up."""
-        contents = None if self.path and not self.path.exists() else self.home.read(self.record_name, Contents)
+        contents = None if self.path and not self.path.exists() else self.home.read(self.record_name, SchemaRecord)
         if contents and "," in contents.airflow:  # 0.1.0 stored `migrating` as a remark after the version
             return replace(contents, airflow=contents.airflow.partition(",")[0], migrating=True)
         return contents
@@ -75,7 +75,7 @@ class Database(Struct, frozen=True):
             self.forget()  # before a new PostgreSQL folder can be taken for the one that was deleted
         elif contents.migrating or contents.airflow != airflow:
             name, afresh = self.home.name, f"delete {self.path}" if self.path else "name an empty database"
-            upgrade = f"composerkit env upgrade {name} --to {airflow}" + " --local" * rehearsal
+            upgrade = f"composerkit env upgrade {name} --to {airflow}{' --local' if rehearsal else ''}"
             made = "was left by an upgrade, cut short, to" if contents.migrating else "was made by"
             raise Refusal(
                 f"the database of {name} on this machine {made} Airflow {contents.airflow}, and the definition "
@@ -103,7 +103,7 @@ class Schema:
         self.database.require_version(self.airflow)
         path = self.database.path
         if not (path and self.database.contents()):
-            if (path and not path.exists()) or self._inside("probe") == inside.EMPTY_DATABASE:
+            if (path and not path.exists()) or self._run_script("probe") == db_script.EMPTY_DATABASE:
                 progress.note("Creating Airflow's database")
                 self.database.forget()
                 self.migrate()
@@ -117,18 +117,18 @@ class Schema:
                 raise Refusal(f"the database holds the tables of another Airflow than {self.airflow}; it is untouched.")
             self._record(airflow=self.airflow)
         if self._version < (3,) and not self._contents().has_admin:
-            self._inside("admin", user=USER, password=self.database.home.secrets().password)
+            self._run_script("admin", user=USER, password=self.database.home.secrets().password)
             self._record(has_admin=True)
 
     def migrate(self) -> None:
         """Brings the database to this Airflow's schema, whatever it had."""
-        self._inside("migrate", command="migrate" if self._version >= (2, 7) else "upgrade")
+        self._run_script("migrate", command="migrate" if self._version >= (2, 7) else "upgrade")
 
     def add_google_connection(self) -> None:
         """Once, and in the database as on Composer, so that people can edit, replace or override it."""
         if not self._contents().had_google_connection:
             extra = json.dumps({"key_path": NO_KEY})
-            self._inside("connection", conn_id=GOOGLE_CONNECTION, conn_type="google_cloud_platform", extra=extra)
+            self._run_script("connection", conn_id=GOOGLE_CONNECTION, conn_type="google_cloud_platform", extra=extra)
             self._record(had_google_connection=True)
 
     def set_variables(self, values: Mapping[str, str]) -> None:
@@ -138,7 +138,7 @@ class Schema:
         """
         remove = [key for key in self._contents().variables if key not in values]
         if values or remove:
-            self._inside("variables", values=dict(values), remove=remove)
+            self._run_script("variables", values=dict(values), remove=remove)
             self._record(variables=tuple(values))
 
     def set_objects(self, pools: Mapping[str, object], connections: Mapping[str, object]) -> None:
@@ -148,17 +148,17 @@ class Schema:
         all_pools, all_connections = {**old_pools, **pools}, {**old_connections, **connections}
         if all_pools or all_connections:
             self._record(pools=tuple(all_pools), connections=tuple(all_connections))
-            self._inside("objects", pools=all_pools, connections=all_connections)
+            self._run_script("objects", pools=all_pools, connections=all_connections)
             self._record(pools=tuple(pools), connections=tuple(connections))
 
-    def _contents(self) -> Contents:
-        return self.database.contents() or Contents(airflow=self.airflow)
+    def _contents(self) -> SchemaRecord:
+        return self.database.contents() or SchemaRecord(airflow=self.airflow)
 
     def _record(self, **changes: object) -> None:
         self.database.home.write(self.database.record_name, replace(self._contents(), **changes))
 
-    def _inside(self, action: str, **arguments: object) -> int:
-        return self._run(["-P", inside.__file__, action], json.dumps(arguments))
+    def _run_script(self, action: str, **arguments: object) -> int:
+        return self._run(["-P", db_script.__file__, action], json.dumps(arguments))
 
     def _run(self, args: list[str], given: str = "", *, check: bool = True) -> int:
         done = subprocess.run(
@@ -169,7 +169,7 @@ class Schema:
             env=self._environ,
             cwd=self.database.home.airflow,
         )
-        if check and done.returncode not in (0, inside.EMPTY_DATABASE):
+        if check and done.returncode not in (0, db_script.EMPTY_DATABASE):
             said = done.stdout.decode(errors="replace")
             raise Failure(f"Airflow {self.airflow} could not set up its database:\n{last_lines(said)}")
         return done.returncode

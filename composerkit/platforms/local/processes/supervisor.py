@@ -1,6 +1,5 @@
 """Starts programs, notices when one dies, and leaves none behind."""
 
-import re
 import signal
 import subprocess
 import sys
@@ -16,19 +15,19 @@ from composerkit.core.errors import Failure
 from composerkit.core.progress import SILENT
 from composerkit.core.redacting import without_credentials
 from composerkit.core.waiting import polls
+from composerkit.core.wording import without_colours
 from composerkit.platforms.local.log_limits import rotate
-from composerkit.platforms.local.processes import reaper as guardian
+from composerkit.platforms.local.processes import reaper
 
 START_LIMIT = 300.0  # seconds
-_COLOURS = re.compile(r"\x1b\[[0-9;]*m")
 
 
 def last_lines(text: str, count: int = 15) -> str:
-    lines = _COLOURS.sub("", text).strip().splitlines()[-count:]
+    lines = without_colours(text).strip().splitlines()[-count:]
     return "\n".join(f"  {without_credentials(line)[:300]}" for line in lines)
 
 
-class Child:
+class Supervised:
     def __init__(self, command: Sequence[str | Path], log: Path, stop_signal: int, **options: Any) -> None:
         self.log, self.stop_signal = log, stop_signal
         with log.open("ab") as output:
@@ -51,10 +50,10 @@ class Child:
 
 class Supervisor:
     def __init__(self) -> None:
-        self._children: dict[str, Child] = {}
+        self._children: dict[str, Supervised] = {}
         self._next_census = 0.0
-        self._guardian = subprocess.Popen(
-            [sys.executable, "-P", guardian.__file__], stdin=subprocess.PIPE, start_new_session=True, bufsize=0
+        self._reaper = subprocess.Popen(
+            [sys.executable, "-P", reaper.__file__], stdin=subprocess.PIPE, start_new_session=True, bufsize=0
         )
 
     def __enter__(self) -> Self:
@@ -64,18 +63,18 @@ class Supervisor:
         try:
             self.stop(list(self._children))
         finally:
-            self._guardian.communicate()
+            self._reaper.communicate()
 
     def start(
         self, name: str, command: Sequence[str | Path], log: Path, stop_signal: int = signal.SIGTERM, **options: Any
     ) -> None:
-        child = self._children[name] = Child(command, log, stop_signal, **options)
+        child = self._children[name] = Supervised(command, log, stop_signal, **options)
         self._guard(child.family)
 
     def stop(self, names: Collection[str]) -> None:
         children = [self._children.pop(name) for name in names if name in self._children]
         for number in sorted({child.stop_signal for child in children}, reverse=True):
-            guardian.end([one for child in children if child.stop_signal == number for one in child.family], number)
+            reaper.end([one for child in children if child.stop_signal == number for one in child.family], number)
         for child in children:
             child.popen.poll()
 
@@ -88,7 +87,7 @@ class Supervisor:
         if time.monotonic() >= self._next_census:
             self._next_census = time.monotonic() + 1
             for child in self._children.values():
-                known, child.family = child.family, guardian.with_descendants(child.family)
+                known, child.family = child.family, reaper.with_descendants(child.family)
                 self._guard(child.family - known)
                 child.limit_log()
 
@@ -100,6 +99,6 @@ class Supervisor:
         raise Failure(f"{name} was not ready after {START_LIMIT:g} seconds. {self._children[name].last_words()}")
 
     def _guard(self, processes: Collection[psutil.Process]) -> None:
-        assert self._guardian.stdin
+        assert self._reaper.stdin
         with suppress(BrokenPipeError):
-            self._guardian.stdin.write("".join(f"{process.pid}\n" for process in processes).encode())
+            self._reaper.stdin.write("".join(f"{process.pid}\n" for process in processes).encode())

@@ -20,7 +20,7 @@ from composerkit.operations.common.context import Context
 from composerkit.operations.common.guards import objection
 from composerkit.operations.common.operation import Operation
 from composerkit.operations.common.provenance import provenance_of_settings
-from composerkit.operations.env.settings import judge_settings
+from composerkit.operations.env.apply import judge_settings
 from composerkit.operations.env.upgrade import targets
 from composerkit.operations.env.upgrade.composer.in_place import InPlace, plan_in_place
 from composerkit.operations.env.upgrade.composer.pausing import dags_in, due_by

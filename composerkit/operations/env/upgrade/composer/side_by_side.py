@@ -14,8 +14,8 @@ from composerkit.definitions.references import resolve
 from composerkit.definitions.requirements.reader import read_requirements
 from composerkit.operations.common.context import Context
 from composerkit.operations.common.guards import objection
+from composerkit.operations.env.apply import ApplySettings
 from composerkit.operations.env.new import new_environment, require_usable_name
-from composerkit.operations.env.settings import ApplySettings
 from composerkit.operations.env.snapshots import SETTINGS, RestoreSnapshot
 from composerkit.operations.env.upgrade.composer import carrying, pausing
 from composerkit.operations.env.upgrade.composer.review import LiveReview

@@ -18,7 +18,7 @@ def command(env: str, skip_package_check: bool, runner: Runner) -> None:
     After an interruption, run it again: it waits for the operation in flight and does the rest.
     """
     from composerkit.cli.views.env.settings import SettingsView
-    from composerkit.operations.env.settings import ApplySettings
+    from composerkit.operations.env.apply import ApplySettings
 
     context = runner.context(options.load_environment(env))
     runner.run(ApplySettings(context, check_packages=not skip_package_check), SettingsView())

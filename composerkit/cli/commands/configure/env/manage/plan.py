@@ -12,7 +12,7 @@ from composerkit.cli.runner import Runner, changes_something
 def command(env: str, skip_package_check: bool, runner: Runner) -> None:
     """Show what `env apply` would change in an environment."""
     from composerkit.cli.views.env.settings import SettingsView
-    from composerkit.operations.env.settings import ApplySettings
+    from composerkit.operations.env.apply import ApplySettings
 
     context = runner.context(options.load_environment(env))
     runner.run(ApplySettings(context, check_packages=not skip_package_check), SettingsView())
