@@ -1,6 +1,6 @@
 """Times Cloud Storage over TLS with a login, beside other installations of composerkit, by CPU time.
 
-python -m benchmarks.transport                              this one, with and without its own adapter
+python -m benchmarks.transport                              this one, with and without its own session
 python -m benchmarks.transport --beside OTHER/bin/composerkit
 """
 
@@ -18,12 +18,17 @@ from benchmarks.sync import require_match
 from composerkit.testing import GcsBucket, run_emulator
 from tests.support.network.tls_front import TokenService
 
-# The same command with the connections that `requests` would make, in a pool of the same size.
-PLAIN_ADAPTER = """
-from composerkit.core.http import connections
-del connections.SharedTlsAdapter.build_connection_pool_key_attributes, connections.SharedTlsAdapter.cert_verify
-del connections.EndpointAdapter.get_connection_with_tls_context
-connections.EndpointAdapter.open_connection = lambda *_: None
+# The same command with google-auth's session as it is, on the same connections.
+PLAIN_SESSION = """
+from composerkit.core.http.connections import EndpointAdapter
+from composerkit.storage.gcs.session import StorageSession
+del StorageSession.prepare_request, StorageSession.merge_environment_settings, StorageSession.send
+signing = StorageSession.__init__
+def plain(session, pool):
+    signing(session, pool)
+    session.mount("https://", EndpointAdapter(pool))
+    session.trust_env = False
+StorageSession.__init__ = plain
 from composerkit.cli.main import main
 main()
 """
@@ -66,7 +71,7 @@ def main() -> None:
     parser.add_argument("--rtt-ms", type=float, default=40)
     options = parser.parse_args()
     others = {str(program): [program] for program in options.beside}
-    tools = {"composerkit": harness.COMPOSERKIT} | (others or {"plain adapter": [sys.executable, "-c", PLAIN_ADAPTER]})
+    tools = {"composerkit": harness.COMPOSERKIT} | (others or {"plain session": [sys.executable, "-c", PLAIN_SESSION]})
     timings = defaultdict(lambda: defaultdict(list))
     with tempfile.TemporaryDirectory() as tree:
         harness.make_tree(Path(tree), options.files)

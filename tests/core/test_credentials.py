@@ -114,7 +114,9 @@ def test_the_https_proxy_and_ca_bundle_are_taken_over(federation, tmp_path, monk
     bundle = str(TokenService(tmp_path).certificate)
     monkeypatch.setenv("REQUESTS_CA_BUNDLE", bundle)
     session = credentials.session(SECURE)
-    assert (session.proxies["https"], session.verify) == ("http://127.0.0.1:3128", bundle)
+    pool = session.get_adapter(f"{SECURE}/").get_connection_with_tls_context(None, True)
+    assert pool.proxy.url == "http://127.0.0.1:3128"
+    assert pool.conn_kw["ssl_context"].cert_store_stats()["x509"] == 1
 
 
 @pytest.mark.parametrize(

@@ -11,8 +11,6 @@ if TYPE_CHECKING:
     import requests
     from google.auth.credentials import Credentials
 
-    from composerkit.core.http.connections import EndpointAdapter
-
 SCOPE = "https://www.googleapis.com/auth/cloud-platform"
 HOW_TO_LOG_IN = (
     "On a laptop, run `gcloud auth application-default login`. In CI, set GOOGLE_APPLICATION_CREDENTIALS to a "
@@ -59,17 +57,21 @@ def login_failure(problem: Exception) -> Failure:
     return Failure(f"The Google Cloud credentials could not be used ({problem.args[0]}). {HOW_TO_LOG_IN}")
 
 
-def session(endpoint: str, adapter: "EndpointAdapter | None" = None) -> "requests.Session":
+def renewals(endpoint: str) -> int:
+    """After a 401. Anonymous credentials cannot be refreshed, so there it has to come back as it is."""
+    return 0 if endpoint.startswith("http://") else 2
+
+
+def session(endpoint: str) -> "requests.Session":
     """A session for this one endpoint. It signs its requests, and after a 401 renews the token and sends again."""
     from google.auth.transport.requests import AuthorizedSession
 
     from composerkit.core.http.connections import EndpointAdapter
+    from composerkit.core.http.pools import EndpointPool
 
-    adapter = adapter or EndpointAdapter(endpoint)
-    # Anonymous credentials cannot be refreshed, so a 401 has to come back as it is.
-    renewals = 0 if endpoint.startswith("http://") else 2
-    made: requests.Session = AuthorizedSession(credentials(endpoint), max_refresh_attempts=renewals)
-    made.mount(f"{endpoint}/", adapter)
-    made.proxies, made.verify = adapter.proxies, adapter.verify
+    pool = EndpointPool(endpoint)
+    made: requests.Session = AuthorizedSession(credentials(endpoint), max_refresh_attempts=renewals(endpoint))
+    made.mount(f"{endpoint}/", EndpointAdapter(pool))
+    made.proxies = {"all": pool.proxy} if pool.proxy else {}
     made.trust_env = False  # or it would search the environment anew for every request, and let .netrc sign it
     return made

@@ -3,15 +3,16 @@
 import os
 from concurrent.futures import Future, wait
 from threading import Lock
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from composerkit.core.http import credentials
-from composerkit.core.threads import background
+from composerkit.core.threads import background, run_all
 
 if TYPE_CHECKING:
     from google.cloud.storage import Bucket, Client
 
-    from composerkit.core.http.connections import EndpointAdapter
+    from composerkit.core.http.pools import EndpointPool
+    from composerkit.storage.gcs.session import StorageSession
 
 SERVICE = "https://storage.googleapis.com"
 TIMEOUT = 10  # seconds of silence; a request that hangs is repeated within a deploy's lease
@@ -24,9 +25,11 @@ class ClientLoader:
         self._endpoint = credentials.endpoint("STORAGE_EMULATOR_HOST", SERVICE)
         self._lock = Lock()
         self._bucket: Bucket | None = None
-        self._warming: list[Future[None]] = []
-        # The HTTP library first: connections can then open during the much longer import of the client.
-        self._adapter = background(self._make_adapter, connections)
+        self._warm = 0
+        self._warming: list[Future[list[None]]] = []
+        # In this order, connections open and a token is fetched during the much longer import of the client.
+        self._pool = background(self._make_pool, connections)
+        self._session_class = background(self._import_session)
         self.client_class = background(self._import_client)
         background(lambda: self.bucket)
 
@@ -39,33 +42,36 @@ class ClientLoader:
         return self._bucket
 
     def warm(self, connections: int) -> None:
-        if connections > len(self._warming):
-            self._warming = [
-                background(lambda: self._adapter.result().open_connection(TIMEOUT)) for _ in range(connections)
-            ]
+        def open_one(_: int) -> None:
+            self._pool.result().open_connection(TIMEOUT)
 
-    def _make_adapter(self, connections: int) -> "EndpointAdapter":
-        from composerkit.core.http.connections import EndpointAdapter
+        if connections > self._warm:
+            self._warm, self._warming = connections, [background(run_all, open_one, range(connections), connections)]
 
-        return EndpointAdapter(self._endpoint, connections)
+    def _make_pool(self, connections: int) -> "EndpointPool":
+        from composerkit.core.http.pools import EndpointPool
+
+        return EndpointPool(self._endpoint, connections)
+
+    def _import_session(self) -> "type[StorageSession]":
+        self._pool.result()
+        import google.auth.compute_engine  # noqa: F401  # or the login and the client would import it at once
+
+        from composerkit.storage.gcs.session import StorageSession
+
+        return StorageSession
 
     def _import_client(self) -> "type[Client]":
-        self._adapter.result()
+        self._session_class.result()
         from google.cloud.storage import Client
 
         return Client  # type: ignore[no-any-return]
 
     def _open(self) -> "Bucket":
-        client_class = self.client_class.result()  # first, or two threads would import google-auth at once
-        adapter = self._adapter.result()
-        session: Any = credentials.session(self._endpoint, adapter)
-        for scheme in ("http://", "https://"):  # an emulator names an address of its own for a resumable upload
-            session.mount(scheme, adapter)
-        # The client sends all its headers itself, and merging even empty defaults into a request is slow.
-        session.headers, session.params, session.proxies = None, None, session.proxies or None
+        session = self._session_class.result()(self._pool.result())
         # Or newer clients fetch the bucket's own metadata to label traces, which a deployer may have no right to.
         os.environ.setdefault("DISABLE_GCS_PYTHON_CLIENT_OTEL_BUCKET_METADATA", "true")
-        client = client_class(
+        client = self.client_class.result()(
             project=None,
             credentials=session.credentials,
             client_options={"api_endpoint": self._endpoint},

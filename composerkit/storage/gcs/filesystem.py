@@ -12,13 +12,12 @@ from fsspec.asyn import get_loop, sync
 from gcsfs.core import GCSFileSystem  # the default class first asks another API, over gRPC, about the bucket
 from google.api_core.exceptions import Forbidden, from_http_response
 from google.auth.exceptions import GoogleAuthError
-from requests.utils import select_proxy
 from urllib3.exceptions import ProtocolError, SSLError
 
 from composerkit.core import retrying
 from composerkit.core.http import credentials
-from composerkit.core.http.connections import EndpointAdapter, tls_context
 from composerkit.core.http.errors import root_cause
+from composerkit.core.http.pools import EndpointPool, tls_context
 from composerkit.core.waiting import SYSTEM_CLOCK, Clock
 from composerkit.storage.base import ABSENT, BeforeWrite, Changed, Stored
 from composerkit.storage.filesystem import FilesystemStore, Objects
@@ -104,8 +103,7 @@ class GcsfsStore(FilesystemStore):
 def _file_system() -> GCSFileSystem:
     os.environ.setdefault("GCSFS_NO_TELEMETRY", "true")  # or it probes the metadata address to describe this machine
     endpoint = credentials.endpoint("STORAGE_EMULATOR_HOST", SERVICE)
-    route = EndpointAdapter(endpoint)
-    context = tls_context(route.verify)
+    proxy, context = EndpointPool(endpoint).proxy, tls_context()
 
     async def connector() -> aiohttp.TCPConnector:  # it can only be made inside its event loop
         return aiohttp.TCPConnector(ssl=context)
@@ -115,7 +113,7 @@ def _file_system() -> GCSFileSystem:
         endpoint_url=endpoint,
         session_kwargs={
             "connector": sync(get_loop(), connector),
-            "proxy": select_proxy(endpoint, route.proxies),
+            "proxy": proxy,
             "middlewares": [partial(_exchange, endpoint)],
         },
         use_listings_cache=False,
