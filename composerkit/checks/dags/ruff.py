@@ -3,7 +3,7 @@
 import os
 import subprocess
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 import msgspec
@@ -19,20 +19,27 @@ _FOR_ANY_VERSION = ("AIR002",)  # AIR001 is about naming style, which Airflow's 
 _FOR_AIRFLOW_3 = ("AIR30", "AIR31")
 
 
-class _Position(Struct):
+class Position(Struct):
     row: int
-    column: int
+    column: int  # in characters, from 1
+
+
+class _Edit(Struct):
+    content: str
+    location: Position
+    end_location: Position
 
 
 class _Fix(Struct):
     message: str | None = None
+    edits: list[_Edit] = []
 
 
 class Diagnostic(Struct):
     filename: str
     message: str
     code: str | None = None
-    location: _Position | None = None
+    location: Position | None = None
     fix: _Fix | None = None
 
     @property
@@ -45,18 +52,22 @@ def run_ruff(files: Files, names: Iterable[str], *options: str) -> list[tuple[st
     names_at: dict[str, list[str]] = {}
     for name in names:
         names_at.setdefault(os.path.abspath(files[name].path), []).append(name)
-    if not names_at:
+    diagnostics = diagnose(names_at, *options)
+    return [(name, found) for found in diagnostics for name in names_at.get(found.filename, [])]
+
+
+def diagnose(paths: Collection[str], *options: str) -> list[Diagnostic]:
+    if not paths:
         return []
     command = [find_ruff_bin(), "check", "--isolated", "--no-cache", "--no-fix", "--exit-zero", "--output-format=json"]
     environ = {key: value for key, value in os.environ.items() if not key.startswith("RUFF_")}
     with tempfile.TemporaryDirectory() as folder:
         arguments = Path(folder, "files")  # thousands of paths do not fit on a command line
-        arguments.write_text("\n".join(names_at), encoding="utf-8")
+        arguments.write_text("\n".join(paths), encoding="utf-8")
         done = subprocess.run([*command, *options, f"@{arguments}"], capture_output=True, env=environ, check=False)
     if done.returncode:
         raise Failure(f"Ruff could not check the Python files: {done.stderr.decode(errors='replace').strip()}")
-    diagnostics = msgspec.json.decode(done.stdout, type=list[Diagnostic])
-    return [(name, found) for found in diagnostics for name in names_at.get(found.filename, [])]
+    return msgspec.json.decode(done.stdout, type=list[Diagnostic])
 
 
 def air_findings(files: Files, names: Iterable[str], airflow: Version | None) -> list[Finding]:
