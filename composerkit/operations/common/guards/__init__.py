@@ -26,6 +26,7 @@ Scope = Literal[
     "tasks",
     "destroy",
     "upgrade",
+    "fix",
 ]
 
 
@@ -306,5 +307,12 @@ GUARDS = (
         refuses="An upgrade after which DAGs stop importing",
         flag="--allow-broken-dags",
         help="Upgrade although DAGs stop importing.",
+    ),
+    Guard(
+        id="uncommitted-edit",
+        scope="fix",
+        refuses="`--fix` on a file that has uncommitted changes",
+        flag="--edit-uncommitted",
+        help="With --fix: also edit files that have uncommitted changes, and keep a copy of each.",
     ),
 )
