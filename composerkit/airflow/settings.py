@@ -29,6 +29,17 @@ def variable_variable(key: str) -> str:
     return f"AIRFLOW_VAR_{key.upper()}"
 
 
+def connection_variable(conn_id: str) -> str:
+    return f"AIRFLOW_CONN_{conn_id.upper()}"
+
+
+def variable_of(keys: tuple[str, ...]) -> str:
+    """For the keys of an override, an `env` value or a Variable in a definition."""
+    if keys[0] == "overrides":
+        return option_variable(*keys[1:])
+    return variable_variable(keys[1]) if keys[0] == "variables" else keys[1]
+
+
 def airflow_environ(overrides: Overrides, env: Mapping[str, str], variables: Mapping[str, str]) -> dict[str, str]:
     """Values pass unchanged, so resolve `${env:NAME}` references before or after. An override wins over `env`."""
     return {

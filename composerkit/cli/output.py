@@ -15,6 +15,17 @@ from composerkit.core.findings import Finding
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
+MARKS = {
+    "add": ("+", "green"),
+    "change": ("~", "yellow"),
+    "mode": ("~", "yellow"),
+    "remove": ("-", "red"),
+    "adopt": ("=", "cyan"),
+    "leave": ("<", "cyan"),
+    "rewrite": ("?", None),
+}  # of each kind of change, with its colour, in the order in which they are listed
+
+
 def printable(text: str) -> str:
     """Names and messages come from other people; they must not steer the terminal."""
     return _CONTROL.sub(lambda found: f"\\x{ord(found[0]):02x}", text)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, cast
 
@@ -70,7 +71,7 @@ class Runner(Struct, frozen=True):
         from composerkit.cli.views.base import View
 
         view = view or View()
-        self.finish(operation, view, *self.perform(operation, view, ask))
+        self.finish(view, *self.perform(operation, view, ask))
 
     def perform(
         self, operation: Operation[P, R], view: View[P, R], ask: Callable[[str], None] | None = None
@@ -99,27 +100,27 @@ class Runner(Struct, frozen=True):
             show_problem(refusal)
             if self.as_json:
                 ending = {"changed": False, "error": str(refusal), "exit_code": refusal.exit_code}
-                show_json(self._document(operation, view, plan, None) | ending)
+                show_json(self._document(view, plan, None) | ending)
             raise click.exceptions.Exit(refusal.exit_code) from None
 
-    def finish(self, operation: Operation[P, R], view: View[P, R], plan: P, result: R | None) -> None:
+    def finish(self, view: View[P, R], plan: P, result: R | None) -> None:
         if self.dry_run:
-            self._end_dry_run(operation, view, plan)
+            self._end_dry_run(view, plan)
             return
         result = cast("R", result)
         self.progress.clear()
         if self.as_json:
-            show_json(self._document(operation, view, plan, result))
+            show_json(self._document(view, plan, result))
         else:
             view.show_result(plan, result)
         if failure := view.failure(plan, result):
             say(f"Error: {failure}", color="red", err=True)
             raise click.exceptions.Exit(Failure.exit_code)
 
-    def _end_dry_run(self, operation: Operation[P, R], view: View[P, R], plan: P) -> None:
+    def _end_dry_run(self, view: View[P, R], plan: P) -> None:
         """It shows the plan even when that would be refused, and then exits as the real run would."""
         if self.as_json:
-            show_json(self._document(operation, view, plan, None))
+            show_json(self._document(view, plan, None))
         elif plan.pending:
             say("Dry run: nothing was changed.")
         elif not plan.refused:
@@ -138,11 +139,10 @@ class Runner(Struct, frozen=True):
         if with_plan:
             view.show_plan(plan, verbose=self.verbose, err=self.as_json)
 
-    def _document(self, operation: Operation[P, R], view: View[P, R], plan: P, result: R | None) -> dict[str, object]:
+    def _document(self, view: View[P, R], plan: P, result: R | None) -> dict[str, object]:
         from composerkit.cli.views.base import plan_document
 
-        shared = plan_document(operation.context.env.name, plan, dry_run=self.dry_run)
-        return shared | view.document(plan, result)
+        return plan_document(plan, dry_run=self.dry_run) | view.document(plan, result)
 
 
 def open_context(env: Environment, *, local: bool = False) -> Context:
@@ -152,7 +152,10 @@ def open_context(env: Environment, *, local: bool = False) -> Context:
 
 def with_runner(*shared: Decorator, guards: Iterable[Guard] = (), only_plans: bool = False) -> Decorator:
     """Gives a command these options and the flags of these guards, and passes what was chosen as one `runner`."""
-    flags = {guard.flag: guard for guard in guards if guard.flag and guard.help}
+    flags: defaultdict[str, list[Guard]] = defaultdict(list)
+    for guard in guards:
+        if guard.flag and guard.help:
+            flags[guard.flag].append(guard)
 
     def decorate(command: Command) -> Command:
         @functools.wraps(command)
@@ -168,7 +171,7 @@ def with_runner(*shared: Decorator, guards: Iterable[Guard] = (), only_plans: bo
                 command(runner=replace(Runner(progress, waivers, dry_run=only_plans), **chosen), **values)
 
         decorated: Command = run
-        for option in reversed([*shared, options.directory_option, *map(_guard_option, flags.values())]):
+        for option in reversed([*shared, options.directory_option, *map(_guard_option, flags, flags.values())]):
             decorated = option(decorated)
         return decorated
 
@@ -192,7 +195,8 @@ def changes_something(*scopes: Scope, obeys_lock: bool = True, only_plans: bool 
     return with_runner(*shared, guards=guards, only_plans=only_plans)
 
 
-def _guard_option(guard: Guard) -> Decorator:
-    if guard.names_owner:
-        return click.option(str(guard.flag), cls=GuardOption, multiple=True, metavar="OWNER", help=guard.help)
-    return click.option(str(guard.flag), cls=GuardOption, is_flag=True, help=guard.help)
+def _guard_option(flag: str, guards: list[Guard]) -> Decorator:
+    text = " ".join(guard.help for guard in guards)
+    if guards[0].names_owner:
+        return click.option(flag, cls=GuardOption, multiple=True, metavar="OWNER", help=text)
+    return click.option(flag, cls=GuardOption, is_flag=True, help=text)

@@ -86,6 +86,10 @@ class Composer(Struct, frozen=True, kw_only=True):
     kms_key: Annotated[str | None, "The resource name of a customer-managed encryption key. Fixed at creation."] = None
     labels: Annotated[dict[str, str], "A map of labels."] = {}
 
+    @property
+    def resource(self) -> str:
+        return f"projects/{self.project}/locations/{self.location}/environments/{self.name}"
+
 
 class Logging(Struct, frozen=True, kw_only=True):
     project: Annotated[str, "The Google Cloud project that gets them."]
@@ -216,9 +220,7 @@ class Environment(Struct, frozen=True, kw_only=True):
     @property
     def destination(self) -> str:
         """Where a deploy goes, for people to read."""
-        if self.bucket or not self.composer:
-            return self.bucket or ""
-        return f"projects/{self.composer.project}/locations/{self.composer.location}/environments/{self.composer.name}"
+        return self.bucket or (self.composer.resource if self.composer else "")
 
     def where(self, *keys: str) -> Location:
         """Where a key was written, such as `("overrides", "core", "parallelism")`, or else its nearest parent."""

@@ -35,7 +35,7 @@ class LockDeploys(Operation[Plan, Lock]):
 
         held = context.update_state("lock", locked, self._message).state.lock
         if held is wanted:
-            audit(context, "lock", {"lock": wanted})
+            audit(context, "lock", {"lock": wanted}, f'"{wanted.message}"')
         return held or wanted
 
     def _holds_already(self, state: State) -> bool:
@@ -51,7 +51,6 @@ class LockDeploys(Operation[Plan, Lock]):
 
 
 class UnlockPlan(Plan, frozen=True, kw_only=True):
-    environment: str
     unprotect: bool
 
 
@@ -76,7 +75,7 @@ class UnlockDeploys(Operation[UnlockPlan, Lock | None]):
             steps.append(f"This unlocks {env.name}.")
         if state.protected and self._unprotect:
             steps.append(f"This ends the protection of {env.name}.")
-        return UnlockPlan(pending=bool(steps), summary=" ".join(steps), environment=env.name, unprotect=self._unprotect)
+        return UnlockPlan(pending=bool(steps), summary=" ".join(steps), unprotect=self._unprotect)
 
     def apply(self, plan: UnlockPlan) -> Lock | None:
         context, lifted = self.context, None
@@ -88,5 +87,10 @@ class UnlockDeploys(Operation[UnlockPlan, Lock | None]):
 
         context.update_state("unlock", unlocked)
         if lifted or plan.unprotect:
-            audit(context, "unlock", {"lock": lifted, "unprotect": plan.unprotect})
+            audit(
+                context,
+                "unlock",
+                {"lock": lifted, "unprotect": plan.unprotect},
+                f'"{lifted.message}"' if lifted else "",
+            )
         return lifted

@@ -14,7 +14,7 @@ from composerkit.core.wording import some
 from composerkit.definitions.model import Environment
 from composerkit.operations.common.audit import audit
 from composerkit.operations.common.context import Context
-from composerkit.operations.common.guards import Intent, judge, objection
+from composerkit.operations.common.guards import objection
 from composerkit.operations.common.operation import Operation, Outdated, Plan
 from composerkit.releases.formats import layout
 from composerkit.releases.formats.state import Release, State
@@ -40,7 +40,6 @@ class Copy(Struct, frozen=True, order=True):
 
 
 class PurgePlan(Plan, frozen=True, kw_only=True):
-    environment: str
     bucket: str
     owner: str
     target: PurgedPaths
@@ -94,18 +93,16 @@ class Purge(Operation[PurgePlan, None]):
         doomed = {content for contents in versions.values() for content in contents if content.size}
         copies = {Copy(env.owner, name) for name, content in held if content in doomed and not target.covers(name)}
         live = sorted({*target.live, *filter(target.covers, view.objects)})
-        checkout = self.context.checkout_if_readable
-        intent = Intent(env=env, state=state, waivers=waivers, remote=checkout.remote if checkout else None)
+        judgement = self.context.judge(state, "lock", "owner", "purge", checkout=self.context.checkout_if_readable)
         named = sorted(copies.union(_copies_of_others(bucket.store, env.owner, target, doomed)))
         return PurgePlan(
             pending=bool(versions or begun),
             objections=(
-                *judge(intent, "lock", "owner").objections,
+                *judgement.objections,
                 *_live_objections(env, view, target, [] if waivers.waives("--keep-live") else live),
             ),
             warnings=tuple(_what_stays(env.owner, live, named)),
             state=state,
-            environment=env.name,
             bucket=bucket.store.url,
             owner=env.owner,
             target=target,

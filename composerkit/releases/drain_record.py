@@ -1,16 +1,13 @@
 """What a drain keeps in the bucket, so that any machine can give the pools their slots back."""
 
 from datetime import datetime
-from io import BytesIO
 
-import msgspec
 from msgspec import Struct
 
-from composerkit.core.data import versioned
 from composerkit.core.wording import utc
-from composerkit.releases.formats import codec
+from composerkit.releases.formats.records import read_record
 from composerkit.releases.formats.state import Actor
-from composerkit.storage.base import ABSENT, STATE, NotFound, Store
+from composerkit.storage.base import STATE, Store
 
 FORMAT = 1
 DRAIN = f"{STATE}drain.json"
@@ -31,21 +28,5 @@ class DrainRecord(Struct, frozen=True, kw_only=True):
 
 def read_drain(store: Store) -> tuple[DrainRecord | None, str]:
     """With the generation that a write must name."""
-    stored = next((one for one in store.list(DRAIN) if one.name == DRAIN), None)
-    if stored is None:
-        return None, ABSENT
-    url = f"{store.url}/{DRAIN}"
-    try:
-        return versioned.decode(store.read_bytes(DRAIN), DrainRecord, url, FORMAT), stored.generation
-    except NotFound:
-        return None, ABSENT
-    except ValueError as problem:
-        raise codec.Damaged(
-            f"{url} is damaged ({problem}). It records the pools that a drain has left with no slots: "
-            "set their slots in Airflow, and delete that one object."
-        ) from problem
-
-
-def write_drain(store: Store, record: DrainRecord, generation: str) -> None:
-    data = msgspec.json.format(msgspec.json.encode(record))
-    store.write(DRAIN, BytesIO(data), len(data), replaces=generation)
+    advice = "It records the pools that a drain has left with no slots: set their slots in Airflow"
+    return read_record(store, DRAIN, DrainRecord, FORMAT, advice)

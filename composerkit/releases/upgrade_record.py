@@ -1,13 +1,11 @@
 """What an upgrade on Composer keeps in the bucket, so that any machine can go on with it or give it up."""
 
 from datetime import datetime
-from io import BytesIO
 
 import msgspec
 from msgspec import Struct
 
-from composerkit.core.data import versioned
-from composerkit.releases.formats import codec
+from composerkit.releases.formats.records import read_record, write_record
 from composerkit.releases.formats.state import Actor, now
 from composerkit.storage.base import ABSENT, STATE, Store
 
@@ -62,31 +60,17 @@ class UpgradeRecords:
         self._store, self._generation = store, ABSENT
 
     def unfinished(self) -> UpgradeRecord | None:
-        stored = next((one for one in self._store.list(UNFINISHED) if one.name == UNFINISHED), None)
-        self._generation = stored.generation if stored else ABSENT
-        if stored is None:
-            return None
-        url = f"{self._store.url}/{UNFINISHED}"
-        try:
-            return versioned.decode(self._store.read_bytes(UNFINISHED), UpgradeRecord, url, FORMAT)
-        except ValueError as problem:
-            raise codec.Damaged(
-                f"{url} is damaged ({problem}). It records an unfinished upgrade, which may have paused DAGs: "
-                "unpause those in Airflow, and delete that one object."
-            ) from problem
+        advice = "It records an unfinished upgrade, which may have paused DAGs: unpause those in Airflow"
+        record, self._generation = read_record(self._store, UNFINISHED, UpgradeRecord, FORMAT, advice)
+        return record
 
     def save(self, record: UpgradeRecord) -> None:
-        data = _encoded(record)
-        self._generation = self._store.write(UNFINISHED, BytesIO(data), len(data), replaces=self._generation).generation
+        self._generation = write_record(self._store, UNFINISHED, record, self._generation)
 
     def close(self, record: UpgradeRecord, ending: str) -> str:
         """Keeps the record under a name of its own, and gives its URL."""
         name = f"{FOLDER}{record.started:%Y-%m-%dT%H-%M-%S}-{self._generation}.json"
-        self._store.create(name, _encoded(msgspec.structs.replace(record, ending=ending)))
+        write_record(self._store, name, msgspec.structs.replace(record, ending=ending))
         self._store.delete(UNFINISHED, self._generation)
         self._generation = ABSENT
         return f"{self._store.url}/{name}"
-
-
-def _encoded(record: UpgradeRecord) -> bytes:
-    return msgspec.json.format(msgspec.json.encode(record))

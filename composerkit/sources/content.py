@@ -1,9 +1,10 @@
 """The hashes by which files are compared."""
 
 import hashlib
+from pathlib import Path
 
 from composerkit.core.data.hashing import Checksums
-from composerkit.sources.model import Content
+from composerkit.sources.model import Content, SourceFile
 
 
 class Hasher:
@@ -25,3 +26,8 @@ def content_of(data: bytes) -> Content:
     hasher = Hasher()
     hasher.update(data)
     return hasher.content()
+
+
+def held_file(name: str, data: bytes, path: Path | str = "") -> SourceFile:
+    """For bytes that are in memory already. Without a `path`, they are not from this disk."""
+    return SourceFile(str(path), name, content_of(data), False, data)

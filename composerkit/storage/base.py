@@ -115,6 +115,10 @@ class Store(ABC):
     def finish_loading(self) -> None:  # noqa: B027
         """Wait while the store's library is imported. Work done beside that only delays the first request."""
 
+    def find(self, name: str) -> Stored | None:
+        """One object as it is listed, perhaps without its hashes."""
+        return next((stored for stored in self.list(name, limit=1, hashes=False) if stored.name == name), None)
+
     def read_bytes(self, name: str, *, span: tuple[int, int] | None = None) -> bytes:
         buffer = BytesIO()
         self.read(name, buffer, span=span)

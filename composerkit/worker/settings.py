@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 
 from composerkit.airflow.losses import losses
-from composerkit.airflow.settings import airflow_environ, env_lines, option_variable
+from composerkit.airflow.settings import airflow_environ, env_lines, variable_of
 from composerkit.core.errors import Failure, Refusal
 from composerkit.releases.formats.manifest import Config
 
@@ -21,25 +21,16 @@ def environ_of(config: Config) -> dict[str, str]:
 
 def merge(configs: Mapping[str, Config]) -> tuple[Config, list[str]]:
     """With the disagreements. The first owner by name prevails, so that no deploy of another can flip a value."""
-    merged, disagreements = Config(overrides={}, env={}, variables={}), []
+    merged: dict[tuple[str, ...], str] = {}
     set_by: dict[str, tuple[str, str]] = {}
+    disagreements = []
     for owner, config in sorted(configs.items()):
-        ours = set()
         for name, value in environ_of(config).items():
             first, standing = set_by.setdefault(name, (owner, value))
-            if first == owner:
-                ours.add(name)
-            elif value != standing:
+            if value != standing:
                 disagreements.append(f"{first} and {owner} set {name} to different values")
-        merged.env.update({name: value for name, value in config.env.items() if name in ours})
-        for key, value in config.variables.items():
-            if ours.issuperset(airflow_environ({}, {}, {key: value})):
-                merged.variables[key] = value
-        for section, options in config.overrides.items():
-            for option, value in options.items():
-                if option_variable(section, option) in ours:
-                    merged.overrides.setdefault(section, {})[option] = value
-    return merged, disagreements
+        merged |= {keys: value for keys, value in config.by_keys().items() if set_by[variable_of(keys)][0] == owner}
+    return Config.from_keys(merged), disagreements
 
 
 def left_out(config: Config) -> list[str]:

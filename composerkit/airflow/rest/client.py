@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from composerkit.airflow.connections import FIELDS
 from composerkit.airflow.rest import records
-from composerkit.airflow.rest.connection import Connection, Login, Rejected, Unreachable
+from composerkit.airflow.rest.connection import Connection, Login, Missing, Rejected, Unreachable
 from composerkit.airflow.rest.records import DagInfo, ImportFailure, Json, Pool, Run, TaskInstance
 from composerkit.airflow.tracebacks import traceback_text
 from composerkit.core.errors import Failure
@@ -20,7 +20,7 @@ from composerkit.core.progress import SILENT
 from composerkit.core.redacting import without_credentials
 from composerkit.core.waiting import polls
 
-__all__ = ["AirflowApi", "Login", "Rejected", "Unreachable"]
+__all__ = ["AirflowApi", "Login", "Missing", "Rejected", "Unreachable"]
 
 MASK = "***"
 
@@ -174,8 +174,8 @@ class AirflowApi(Connection):
             body |= {"pool": pool.name, "include_deferred": pool.include_deferred}
         try:
             self.request("PATCH", path_of("pools", pool.name), {"update_mask": "slots"}, body)
-        except Rejected as problem:
-            if problem.status != 404 or any(one.name == pool.name for one in self.pools()):
+        except Missing:
+            if any(one.name == pool.name for one in self.pools()):
                 raise
 
     def set_pool(self, pool: Pool) -> None:
@@ -227,10 +227,8 @@ class AirflowApi(Connection):
     def _unless_missing(self, method: str, path: str, body: Json | None = None) -> Json | None:
         try:
             return self.request(method, path, body=body)
-        except Rejected as problem:
-            if problem.status == 404:
-                return None
-            raise
+        except Missing:
+            return None
 
 
 def _unless_masked(value: str | None) -> str | None:

@@ -31,6 +31,10 @@ class Rejected(Failure):
         self.status = status
 
 
+class Missing(Rejected):
+    """A 404."""
+
+
 class Login(Struct, frozen=True, kw_only=True):
     """A token, or a user and password. `advice` is added to the message when Airflow turns them down."""
 
@@ -136,7 +140,9 @@ class Connection:
         else:
             cause = _detail(reply)
         what = f"{reply.request.method} {urlsplit(reply.url).path}"
-        raise Rejected(f"Airflow at {self.url} answered {status} to {what}: {cause}", status)
+        raise (Missing if status == 404 else Rejected)(
+            f"Airflow at {self.url} answered {status} to {what}: {cause}", status
+        )
 
     def _json(self, reply: requests.Response) -> Json:
         self._accepted(reply)

@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Collection, Container, Iterator
+from functools import cached_property
 
 from composerkit.checks.analysis.parsing import parse
 from composerkit.checks.dags.discovery import Files
@@ -40,8 +41,11 @@ class Importers:
     def __init__(self, files: Files, loaded: Container[str]) -> None:
         self._files = files
         self._loaded = loaded
-        self._sources = {name: files[name].read() for name in python_files(files)}
         self._imports: dict[str, set[str]] = {}
+
+    @cached_property
+    def _sources(self) -> dict[str, bytes]:
+        return {name: self._files[name].read() for name in python_files(self._files)}
 
     def loaded_importer(self, name: str) -> str | None:
         """A DAG file or plugin that imports this file, directly or not."""

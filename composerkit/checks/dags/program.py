@@ -1,6 +1,7 @@
 """A tree as Airflow would run it: the files that it loads, what they import, and what runs at parse time."""
 
 from collections.abc import Iterator
+from functools import cached_property
 
 from composerkit.checks.analysis.batch import read_each
 from composerkit.checks.analysis.facts import Facts, read_facts
@@ -19,16 +20,21 @@ class Program:
     def __init__(self, files: Files, loaded: set[str], cache: FactCache) -> None:
         self.files = files
         self.loaded = {name for name in loaded if name.endswith(".py")}
-        self.modules: dict[str, Facts] = {}  # the loaded files, and all that they import at any time
+        self._cache = cache
         self._along: dict[str, list[tuple[str, str]]] = {}
-        wanted = self.loaded
+
+    @cached_property
+    def modules(self) -> dict[str, Facts]:
+        """The loaded files, and all that they import at any time."""
+        files, cache, wanted, modules = self.files, self._cache, self.loaded, dict[str, Facts]()
         while wanted:
             keys = {name: (name, files[name].content.sha256) for name in sorted(wanted)}
             unread = {name: files[name].read() for name, key in keys.items() if key not in cache}
             cache.update({keys[name]: facts for name, facts in read_each(read_facts, unread).items()})
-            self.modules |= {name: cache[key] for name, key in keys.items()}
-            paths = {path for name in keys for _, path in self.modules[name].imports}
-            wanted = {name for path in paths for name, _ in self._modules_along(path)} - self.modules.keys()
+            modules |= {name: cache[key] for name, key in keys.items()}
+            paths = {path for name in keys for _, path in modules[name].imports}
+            wanted = {name for path in paths for name, _ in self._modules_along(path)} - modules.keys()
+        return modules
 
     def at(self, name: str, line: int = 0, column: int = 0) -> Location:
         return Location(self.files[name].relative, line, column)

@@ -9,6 +9,7 @@ from composerkit.airflow.settings import (
     GOOGLE_CONNECTION,
     airflow_environ,
     composer_environ,
+    connection_variable,
     folder_environ,
     is_option_in,
     reaches_out,
@@ -35,9 +36,7 @@ def declared_settings(env: Environment, others: Iterable[Config] = ()) -> dict[s
         theirs = airflow_environ(config.overrides, config.env, config.variables)
         settings |= {name: REFERENCE.sub(rf"{UNSET}\1", value) for name, value in theirs.items()}
     own = airflow_environ(env.overrides, env.env, env.variables | env.stand_ins.variables)
-    own |= {
-        f"AIRFLOW_CONN_{name.upper()}": value for name, value in (env.connections | env.stand_ins.connections).items()
-    }
+    own |= {connection_variable(name): value for name, value in (env.connections | env.stand_ins.connections).items()}
     for name, value in own.items():
         filled = fill(value, lambda variable: OUTSIDE.get(variable, UNSET + variable))
         if not (name.startswith("AIRFLOW__") and UNSET in filled):
@@ -65,7 +64,7 @@ def _from_composer(env: Environment) -> dict[str, str]:
         return {}
     real = env.composer
     names = composer_environ(real.name, real.project, real.location) if real else composer_environ(env.name)
-    return names | {f"AIRFLOW_CONN_{GOOGLE_CONNECTION.upper()}": "google-cloud-platform://"}
+    return names | {connection_variable(GOOGLE_CONNECTION): "google-cloud-platform://"}
 
 
 def sandbox(python: Path, root: Path, home: Path, settings: Mapping[str, str]) -> dict[str, str]:

@@ -11,6 +11,7 @@ from composerkit.definitions.project import FOLDER
 from composerkit.definitions.reading.nodes import relative_name
 from composerkit.definitions.references import REFERENCE
 from composerkit.definitions.requirements.reader import read_requirements
+from composerkit.releases.formats.manifest import Config
 from composerkit.sources.git.checkout import tracked
 from composerkit.sources.git.ignored import Ignores
 
@@ -24,10 +25,7 @@ def ignored_value_findings(env: Environment) -> Iterator[Finding]:
     yield from _requirement_findings(env)
     if env.composer or not env.bucket:
         return  # Composer gets the values through its API
-    values: dict[tuple[str, ...], str] = {("env", name): value for name, value in env.env.items()}
-    values |= {("variables", name): value for name, value in env.variables.items()}
-    for section, options in env.overrides.items():
-        values |= {("overrides", section, option): value for option, value in options.items()}
+    values = Config(env.overrides, env.env, env.variables).by_keys()
     in_clear = {keys for keys, value in values.items() if REFERENCE.sub("", value)}
     for names in _in_private_files(env, in_clear):
         message = (

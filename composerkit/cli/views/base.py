@@ -30,10 +30,10 @@ class View(Generic[P, R]):
         return None
 
 
-def plan_document(environment: str, plan: Plan, *, dry_run: bool) -> dict[str, object]:
+def plan_document(plan: Plan, *, dry_run: bool) -> dict[str, object]:
     """The keys that --json has for every operation."""
     return {
-        "environment": environment,
+        "environment": plan.environment,
         "dry_run": dry_run,
         "changed": plan.pending,
         "findings": plan.findings,

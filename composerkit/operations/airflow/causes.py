@@ -64,10 +64,9 @@ class Causes:
         """From the bucket, since the working tree may be mended already, and only if the file is as old as the try."""
         with suppress(Failure, OSError):
             store = self._context.platform.store
-            for stored in store.list(frame.file, limit=1, hashes=False) if started else ():
-                if started and stored.name == frame.file and datetime.fromisoformat(stored.created) <= started:
-                    line = b"".join(store.read_bytes(frame.file).splitlines()[frame.line - 1 : frame.line])
-                    return self._context.redactor.redact(line.decode("utf-8-sig", "replace").strip()) or None
+            if started and (stored := store.find(frame.file)) and datetime.fromisoformat(stored.created) <= started:
+                line = b"".join(store.read_bytes(frame.file).splitlines()[frame.line - 1 : frame.line])
+                return self._context.redactor.redact(line.decode("utf-8-sig", "replace").strip()) or None
         return None
 
 

@@ -5,7 +5,7 @@ from datetime import timedelta
 from msgspec import Struct
 
 from composerkit.airflow.rest import runs
-from composerkit.airflow.rest.client import Rejected
+from composerkit.airflow.rest.connection import Missing
 from composerkit.airflow.rest.parsing import ParseSnapshot, is_after
 from composerkit.airflow.rest.records import DagInfo, Run
 from composerkit.core.errors import Failure, Refusal
@@ -87,10 +87,8 @@ class Retry(AirflowOperation[RetryPlan, Outcome]):
             raise Failure(f"no run of {self._dag_id} has failed. {listed}")
         try:
             return airflow.run(self._dag_id, run_id)
-        except Rejected as problem:
-            if problem.status == 404:
-                raise Failure(f"{self._dag_id} has no run `{run_id}`. {listed}") from None
-            raise
+        except Missing:
+            raise Failure(f"{self._dag_id} has no run `{run_id}`. {listed}") from None
 
     def _wait_for_live_code(self) -> list[str]:
         """A retry often follows the sync of its fix at once. Gives a warning if that cannot be ruled out."""

@@ -5,7 +5,8 @@ from datetime import UTC, datetime
 
 from msgspec.structs import replace
 
-from composerkit.airflow.rest.client import AirflowApi, Rejected
+from composerkit.airflow.rest.client import AirflowApi
+from composerkit.airflow.rest.connection import Missing
 from composerkit.airflow.rest.parsing import REQUESTS_AT_ONCE
 from composerkit.airflow.rest.records import TaskInstance
 from composerkit.airflow.rest.runs import recent_runs
@@ -25,9 +26,7 @@ def entries_from_airflow(context: Context, dag_id: str, query: Query) -> list[Lo
     context.progress.note(f"Nothing that was shipped matches, so Airflow is asked for the logs of {which}.")
     try:
         runs = [airflow.run(dag_id, query.run)] if query.run else recent_runs(airflow, dag_id, RUNS_READ)
-    except Rejected as problem:
-        if problem.status != 404:
-            raise
+    except Missing:
         return []
     tries = [
         replace(task, try_number=number)

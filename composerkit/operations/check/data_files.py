@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from composerkit.checks.dags.discovery import Files
 from composerkit.core.errors import Failure
 from composerkit.core.threads import run_all
-from composerkit.sources.content import content_of
+from composerkit.sources.content import held_file
 from composerkit.sources.model import SourceFile
 from composerkit.storage.base import Store
 
@@ -36,16 +36,13 @@ class DataFiles:
         if name.endswith("/"):
             objects = store.list(name, limit=MOST_IN_A_FOLDER + 1, hashes=False)
         else:
-            objects = [stored for stored in store.list(name, limit=1, hashes=False) if stored.name == name]
+            objects = [stored] if (stored := store.find(name)) else []
             if not objects and store.list(f"{name}/", limit=1, hashes=False):
-                self._add(f"{name}/", b"")
+                self.files[f"{name}/"] = held_file(f"{name}/", b"")
         new = {each.name: each.size for each in objects if each.name not in self._own and each.name not in self.files}
         size = sum(new.values()) + sum(file.content.size for file in self.files.values())
         if len(objects) > MOST_IN_A_FOLDER or size > MOST_BYTES:
             return False
         for found, data in zip(new, run_all(store.read_bytes, list(new), store.workers), strict=True):
-            self._add(found, data)
+            self.files[found] = held_file(found, data)
         return True
-
-    def _add(self, name: str, data: bytes) -> None:
-        self.files[name] = SourceFile("", name, content_of(data), False, data)

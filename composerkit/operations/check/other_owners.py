@@ -11,7 +11,7 @@ from composerkit.core.threads import run_all
 from composerkit.releases.formats.manifest import Config
 from composerkit.releases.packs.unpacking import read_files
 from composerkit.releases.view import Bucket
-from composerkit.sources.content import content_of
+from composerkit.sources.content import held_file
 from composerkit.sources.model import SourceFile
 from composerkit.storage.base import NotFound, Store
 
@@ -60,7 +60,7 @@ def read_neighbours(
 
     run_all(read, strays, bucket.store.workers)
     return Neighbours(
-        {name: SourceFile("", name, content_of(data), False, data) for name, data in sorted(contents.items())},
+        {name: held_file(name, data) for name, data in sorted(contents.items())},
         owners,
         {key: Neighbour(dag.file, owner) for owner, live in manifests.items() for key, dag in live.dags.items()},
         [live.config for live in manifests.values()],

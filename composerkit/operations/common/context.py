@@ -14,7 +14,7 @@ from composerkit.core.guards import NO_WAIVERS, TASK_TIMEOUT, WAIT_SECONDS, Obje
 from composerkit.core.progress import SILENT, Progress
 from composerkit.core.waiting import SYSTEM_CLOCK, Clock
 from composerkit.definitions import Environment
-from composerkit.operations.common.guards import Intent, judge
+from composerkit.operations.common.guards import Intent, Judgement, Scope, judge
 from composerkit.platforms import Platform, platform_for
 from composerkit.releases.formats.state import Actor, EntryKind, State
 from composerkit.releases.journal import Head, Overtaken
@@ -27,6 +27,7 @@ from composerkit.sources.scan import Selection, select
 
 if TYPE_CHECKING:
     from composerkit.core.redacting import Redactor
+    from composerkit.operations.common.commit_order import ShippedCommit
     from composerkit.platforms.composer.platform import ComposerPlatform
 
 
@@ -130,8 +131,15 @@ class Context:
         """The bucket remembers protection for every owner."""
         return self.env.protected or state.protected
 
+    def judge(
+        self, state: State, *scopes: Scope, checkout: Checkout | None = None, commit: "ShippedCommit | None" = None
+    ) -> Judgement:
+        """Passes the guards of these scopes."""
+        remote = checkout.remote if checkout else None
+        return judge(Intent(env=self.env, state=state, waivers=self.waivers, remote=remote, commit=commit), *scopes)
+
     def lock_objections(self, state: State) -> tuple[Objection, ...]:
-        return judge(Intent(env=self.env, state=state, waivers=self.waivers), "lock").objections
+        return self.judge(state, "lock").objections
 
     def require_unlocked(self) -> None:
         """For after a long wait, in which somebody may have locked the environment."""

@@ -24,7 +24,9 @@ class Plan(Struct, frozen=True, kw_only=True):
     findings: tuple[Finding, ...] = ()
     warnings: tuple[str, ...] = ()
     state: State | None = None  # the journal's, if planning has read it anyway
-    protected: bool = False  # `Operation.guarded_plan` fills it in
+    # `Operation.guarded_plan` fills these in:
+    environment: str = ""
+    protected: bool = False
 
     @property
     def refused(self) -> bool:
@@ -88,7 +90,7 @@ class Operation(ABC, Generic[P, R]):
 
     def guarded_plan(self) -> P:
         """The plan, with what holds for every operation: the lock, and protection."""
-        plan, context = self.plan(), self.context
+        plan, context = replace(self.plan(), environment=self.context.env.name), self.context
         guarded = self.is_guarded(plan)
         if plan.state is None and not (guarded or (plan.pending and self.asks_if_protected)):
             return plan

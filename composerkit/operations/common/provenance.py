@@ -18,7 +18,7 @@ from composerkit.definitions.requirements.reader import read_requirements
 from composerkit.platforms import kind_of
 from composerkit.releases.formats.state import Origin
 from composerkit.sources import ci
-from composerkit.sources.content import content_of
+from composerkit.sources.content import held_file
 from composerkit.sources.git.checkout import is_ignored, read_checkout
 from composerkit.sources.git.commit import CommitTree, Difference, is_on_disk, read_commit_tree
 from composerkit.sources.model import Checkout, Source, SourceFile
@@ -79,8 +79,7 @@ class SettingsFiles(Struct, frozen=True):
         files = {}
         for name in sorted({*(relative_name(path, env.root) for path in env.files), *requirements}):
             if (path := env.root / name).is_file():
-                data = path.read_bytes()
-                files[name] = SourceFile(str(path), name, content_of(data), False, data)
+                files[name] = held_file(name, path.read_bytes(), path)
         return cls(env, files, requirements)
 
     @property

@@ -14,7 +14,7 @@ from composerkit.core.wording import some
 from composerkit.operations.common.audit import audit
 from composerkit.operations.common.commit_order import commit_of_files
 from composerkit.operations.common.context import Context, actor_of
-from composerkit.operations.common.guards import judge
+from composerkit.operations.common.guards import Scope, judge
 from composerkit.operations.common.guards.intent import FilesIntent, Watching
 from composerkit.operations.common.lineage import Undone, lineage_of, undone_by
 from composerkit.operations.common.operation import Operation, Outdated, Plan
@@ -36,7 +36,6 @@ ATTEMPTS = 4  # against files that keep changing, here or in the bucket
 
 
 class ReleasePlan(Plan, frozen=True, kw_only=True):
-    environment: str
     bucket: str
     owner: str
     files: FilePlan
@@ -167,7 +166,9 @@ class Publish(Operation[ReleasePlan, Published]):
             self.context.progress.note(f"{problem} Planning again.")
             raise Outdated from None
         release = head.state.owner(plan.owner).live
-        audit(self.context, plan.wanted.kind, {"bucket": plan.bucket, "release": release})
+        assert release
+        gist = f"release {release.number}" + (f", commit {release.origin}" if release.origin else "")
+        audit(self.context, release.kind, {"bucket": plan.bucket, "release": release}, gist, release.actor)
         self._clean(head)
         return Published(release, release)
 
@@ -200,7 +201,10 @@ class Publish(Operation[ReleasePlan, Published]):
             promoted = wanted.kind == "promote"
             commit = commit_of_files(env, owner, wanted.origin, wanted.difference, live.lineage, promoted=promoted)
             intent = replace(intent, commit=commit)
-            judgement = judge(intent, "lock", "owner", "commit", "files", "sources", "deploy")
+            scopes: list[Scope] = ["lock", "owner", "commit", "files", "promotion" if promoted else "sources"]
+            if self.by_deploy:
+                scopes.append("deploy")
+            judgement = judge(intent, *scopes)
         colleagues = dict.fromkeys(work.who for work in intent.undoes)
         return ReleasePlan(
             pending=files.is_release,

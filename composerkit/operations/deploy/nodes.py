@@ -35,7 +35,7 @@ class Nodes(Struct, frozen=True, kw_only=True):
 
 def look_at_nodes(context: Context, release: Release) -> Nodes:
     """One listing, however many nodes there are."""
-    ready, problems, warnings, is_hopeless = [], [], [], True
+    ready, problems, gone, is_hopeless = [], [], [], True
     reports, wanted = read_reports(context.bucket.store), {release.manifest}
     if any(heard.report.serves.get(release.owner, 0) > release.number for heard in reports):
         live = context.bucket.journal.head().state.owner(release.owner).live  # a later one, unless history was lost
@@ -43,7 +43,7 @@ def look_at_nodes(context: Context, release: Release) -> Nodes:
     for heard in reports:
         node = node_status(heard, context.clock.now())
         if node.state == "gone":
-            warnings.append(f"The node {node.label} {node.trouble}, and is not waited for.")
+            gone.append(f"The node {node.label} {node.trouble}")
             if (context.clock.now() - node.heard).total_seconds() > _FORGOTTEN_AFTER:
                 with suppress(Failure):
                     context.bucket.store.delete(heard.stored.name, heard.stored.generation)
@@ -53,11 +53,11 @@ def look_at_nodes(context: Context, release: Release) -> Nodes:
         else:
             ready.append(node.label)
     if not (ready or problems):  # no scaling down explains that
-        problems, warnings = [warning.replace(", and is not waited for", "") for warning in warnings], []
+        problems, gone = [f"{each}." for each in gone], []
     return Nodes(
         ready=sorted(ready),
         problems=sorted(problems),
-        warnings=sorted(warnings),
+        warnings=sorted(f"{each}, and is not waited for." for each in gone),
         is_hopeless=bool(problems) and is_hopeless,
     )
 

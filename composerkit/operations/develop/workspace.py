@@ -18,6 +18,7 @@ from composerkit.airflow.settings import (
     GOOGLE_CONNECTION,
     airflow_environ,
     composer_environ,
+    connection_variable,
     folder_environ,
     option_variable,
 )
@@ -53,7 +54,7 @@ def settings_of(env: Environment, connections: Mapping[str, str], *, placeholder
     aside = {_BUNDLES, "AIRFLOW_CONFIG", *set_aside(declared, {}, rehearsal=rehearsal_of(env) is not env)}
     wanted = {name: value for name, value in declared.items() if name not in aside}
     named = env.stand_ins.connections | dict(connections)
-    wanted = {f"AIRFLOW_CONN_{name.upper()}": value for name, value in named.items()} | wanted
+    wanted = {connection_variable(name): value for name, value in named.items()} | wanted
     values = _from_composer(env)
     unset: set[str] = set()
     for name, value in wanted.items():
@@ -68,7 +69,7 @@ def _from_composer(env: Environment) -> dict[str, str]:
     if env.image is None:
         return {}
     google = json.dumps({"conn_type": "google_cloud_platform", "extra": {"key_path": NO_KEY}})
-    chosen = {"GOOGLE_CLOUD_PROJECT": "", f"AIRFLOW_CONN_{GOOGLE_CONNECTION.upper()}": google}
+    chosen = {"GOOGLE_CLOUD_PROJECT": "", connection_variable(GOOGLE_CONNECTION): google}
     values = chosen | composer_environ(env.name)
     return values | {name: os.environ[name] for name in chosen if os.environ.get(name)}
 

@@ -23,7 +23,7 @@ from composerkit.releases.formats.state import Origin
 from composerkit.releases.history.entries import kept_release, manifest_of
 from composerkit.releases.packs.unpacking import read_files
 from composerkit.releases.view import matches
-from composerkit.sources.content import content_of
+from composerkit.sources.content import held_file
 from composerkit.sources.git.checkout import has_commit, tracked
 from composerkit.sources.git.export import export, merge_base
 from composerkit.sources.model import Content, SourceFile, Tree
@@ -46,7 +46,7 @@ def working_tree(env: Environment, tree: Tree, name: str = "the working tree") -
     refuse_errors(tree.findings)
     files = dict(tree.files)
     if env.requirements and (data := requirements_to_ship(env)) is not None:
-        files[requirements_name(env.owner)] = _held(requirements_name(env.owner), data)
+        files[requirements_name(env.owner)] = held_file(requirements_name(env.owner), data)
     return Side(name, env, files)
 
 
@@ -112,7 +112,7 @@ def with_hand_edits(context: Context, live: Side, new: Side) -> Side:
         n: Content("", "", "", each.size) for n, each in there.items() if n not in files and each.size > LARGEST_READ
     }
     wanted = [name for name in there if name not in files and name not in unread]
-    files |= dict(zip(wanted, map(_held, wanted, run_all(store.read_bytes, wanted, store.workers)), strict=True))
+    files |= dict(zip(wanted, map(held_file, wanted, run_all(store.read_bytes, wanted, store.workers)), strict=True))
     if not edited:
         return live
     note = f"Changed in the bucket by hand, or by a deploy that did not finish: {some(sorted(edited))}."
@@ -159,7 +159,3 @@ def _definition_at(env: Environment, commit: str, scratch: Path) -> Environment 
                 (project.root / name).parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(path, project.root / name)
     return project.load(env.name)
-
-
-def _held(name: str, data: bytes) -> SourceFile:
-    return SourceFile("", name, content_of(data), False, data)

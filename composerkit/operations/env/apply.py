@@ -14,7 +14,7 @@ from composerkit.definitions import Environment
 from composerkit.definitions.requirements.image import image_list
 from composerkit.operations.common.commit_order import commit_of_settings
 from composerkit.operations.common.context import Context
-from composerkit.operations.common.guards import Intent, Judgement, judge
+from composerkit.operations.common.guards import Judgement, Scope
 from composerkit.operations.common.provenance import Provenance, provenance_of_settings
 from composerkit.operations.env.settings import ChangeSettings, Resources, SettingsPlan
 from composerkit.platforms.composer.commands import preinstalled_packages
@@ -66,7 +66,7 @@ class ApplySettings(ChangeSettings):
         return replace(plan, findings=tuple(in_order([*plan.findings, *findings])))
 
     def _judge(self, state: State) -> Judgement:
-        return judge_settings(self.context, state, self._provenance)
+        return judge_settings(self.context, state, self._provenance, "settings")
 
     def _left_to_a_release(self) -> list[str]:
         context, env = self.context, self.context.env
@@ -105,10 +105,7 @@ def no_airflow(env: Environment) -> str:
     )
 
 
-def judge_settings(context: Context, state: State, provenance: Provenance) -> Judgement:
+def judge_settings(context: Context, state: State, provenance: Provenance, scope: Scope) -> Judgement:
     """The guards on a change that comes from the definition."""
-    env, checkout = context.env, provenance.checkout
-    commit = commit_of_settings(env, state.owner(env.owner), provenance)
-    remote = checkout.remote if checkout else None
-    intent = Intent(env=env, state=state, waivers=context.waivers, remote=remote, commit=commit)
-    return judge(intent, "lock", "owner", "commit")
+    commit = commit_of_settings(context.env, state.owner(context.env.owner), provenance)
+    return context.judge(state, "lock", "owner", "commit", scope, checkout=provenance.checkout, commit=commit)

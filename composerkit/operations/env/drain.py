@@ -19,7 +19,8 @@ from composerkit.core.wording import counted, duration
 from composerkit.operations.common.context import Context
 from composerkit.platforms.composer.operations import OUTAGE_LIMIT
 from composerkit.platforms.composer.platform import ComposerPlatform, tasks_refusal
-from composerkit.releases.drain_record import DRAIN, DrainRecord, read_drain, write_drain
+from composerkit.releases.drain_record import DRAIN, DrainRecord, read_drain
+from composerkit.releases.formats.records import write_record
 from composerkit.releases.upgrade_record import UpgradeRecords
 from composerkit.storage.base import Changed
 
@@ -148,7 +149,7 @@ class Drain:
             )
             if record.id != self._id:
                 raise Changed.at(store.url, DRAIN)
-            write_drain(store, replace(record, renewed=now, slots=record.slots | slots), generation)
+            write_record(store, DRAIN, replace(record, renewed=now, slots=record.slots | slots), generation)
 
     def _keep_renewing(self, over: threading.Event) -> None:
         clock, store = self._context.clock, self._platform.store
@@ -156,7 +157,7 @@ class Drain:
             with self._mutex, suppress(Failure, OSError):  # if another takes over, the next step holds anew
                 record, generation = read_drain(store)
                 if record and record.id == self._id and not over.is_set():
-                    write_drain(store, replace(record, renewed=clock.now()), generation)
+                    write_record(store, DRAIN, replace(record, renewed=clock.now()), generation)
 
     def _give_back(self, record: DrainRecord, generation: str, timeout: float) -> None:
         context, cause = self._context, ""

@@ -14,7 +14,7 @@ from composerkit.definitions.project import FOLDER
 from composerkit.definitions.requirements.image import list_text
 from composerkit.definitions.requirements.reader import read_requirements
 from composerkit.operations.env.new import require_usable_name
-from composerkit.platforms.composer.api import ComposerApi, resource_name
+from composerkit.platforms.composer.api import ComposerApi
 from composerkit.platforms.composer.commands import preinstalled_packages
 from composerkit.platforms.composer.importing import ImportedKeys, describe, describe_objects
 from composerkit.platforms.composer.live import Json
@@ -62,7 +62,7 @@ def import_environment(
 
     with drafting(project, name) as draft, ExitStack() as undo:
         if (live := ComposerApi(composer).find()) is None:
-            raise Failure(f"{resource_name(composer)} does not exist. Check --project, --location and --composer-name.")
+            raise Failure(f"{composer.resource} does not exist. Check --project, --location and --composer-name.")
         inherited = save({"image": live.image, "composer": {key: getattr(composer, key) for key in _ADDRESS}})
         platform = ComposerPlatform(inherited)
         platform.live = live
@@ -98,7 +98,7 @@ def import_environment(
             left_out += dropped
         undo.pop_all()
     return ImportedEnvironment(
-        resource=resource_name(composer),
+        resource=composer.resource,
         files=files,
         managed=env.composer is not None and env.composer.managed,
         references=[name for name in description.references if f"${{env:{name}}}" in str(document)],

@@ -5,7 +5,6 @@ from msgspec import Struct
 from composerkit.core.errors import Refusal, refuse_errors
 from composerkit.operations.common.audit import audit
 from composerkit.operations.common.context import Context
-from composerkit.operations.common.guards import Intent, judge
 from composerkit.operations.common.operation import Operation, Plan
 from composerkit.platforms.composer.api import ApiError
 from composerkit.platforms.composer.fields import live_fields
@@ -71,9 +70,7 @@ class Destroy(Operation[DestroyPlan, None]):
         platform.refuse_unmanaged()
         live = platform.find(wait=not context.dry_run)
         resource, state = platform.api.name, context.state()
-        remote = context.checkout.remote if context.checkout else None
-        intent = Intent(env=context.env, state=state, waivers=context.waivers, remote=remote)
-        objections = judge(intent, "destroy", "owner").objections
+        objections = context.judge(state, "destroy", "owner", checkout=context.checkout).objections
         if live is None:
             summary = f"Nothing to do: {resource} does not exist."
             return DestroyPlan(pending=False, summary=summary, objections=objections, resource=resource)

@@ -27,7 +27,6 @@ Resources = Sequence[Resource[Any]]
 
 
 class SettingsPlan(Plan, frozen=True, kw_only=True):
-    environment: str
     resource: str
     live_state: str | None  # Composer's; None if it does not exist
     is_composer: bool
@@ -136,7 +135,7 @@ class ChangeSettings(Operation[SettingsPlan, list[Step]]):
         finally:
             if done:
                 changed = {step.kind: [change.name for change in step.changes] for step in done}
-                audit(self.context, "apply", {"changed": changed})
+                audit(self.context, "apply", {"changed": changed}, ", ".join(changed))
         return done
 
     def _take_steps(self, plan: SettingsPlan, drain: Drain, done: list[Step]) -> None:

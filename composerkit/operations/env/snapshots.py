@@ -51,12 +51,11 @@ class SaveSnapshot(Operation[Plan, str]):
         context = self.context
         body = {} if self._location is None else {"snapshotLocation": _folder(self._location)}
         path: str = context.composer.act("saveSnapshot", "Saving a snapshot", body)["snapshotPath"]
-        audit(context, "snapshot", {"snapshot": path})
+        audit(context, "snapshot", {"snapshot": path}, path)
         return path
 
 
 class RestorePlan(Plan, frozen=True, kw_only=True):
-    environment: str
     snapshot: str
     skipped: tuple[str, ...]
 
@@ -83,7 +82,6 @@ class RestoreSnapshot(Operation[RestorePlan, Restored]):
             summary=f"This replaces the {', '.join(['database', *parts])} of {platform.api.name} "
             f"with those of {path}, for every owner.",
             risks=("Running tasks are killed, and DAG runs since the snapshot may be repeated.",),
-            environment=self.context.env.name,
             snapshot=path,
             skipped=skipped,
         )
@@ -100,7 +98,7 @@ class RestoreSnapshot(Operation[RestorePlan, Restored]):
             context.require_unlocked()
             self._load(plan)
             drain.database_replaced = True
-            audit(context, "restore", {"snapshot": plan.snapshot, "backup": backup})
+            audit(context, "restore", {"snapshot": plan.snapshot, "backup": backup}, plan.snapshot)
             owners = [] if "files" in plan.skipped else recognise_releases(context, f"the snapshot {plan.snapshot}")
         return Restored(backup, owners)
 

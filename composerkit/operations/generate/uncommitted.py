@@ -8,10 +8,9 @@ from composerkit.core.wording import some
 from composerkit.definitions import Environment, Project
 from composerkit.definitions.reading.nodes import FindingLog, relative_name
 from composerkit.operations.generate.parameters import parameter_files
-from composerkit.sources.content import content_of
+from composerkit.sources.content import held_file
 from composerkit.sources.git.commit import CommitTree, Difference
 from composerkit.sources.git.ignored import Ignores
-from composerkit.sources.model import SourceFile
 
 
 def compare_generated(env: Environment, tree: CommitTree, found: Difference) -> bool:
@@ -33,10 +32,8 @@ def compare_generated(env: Environment, tree: CommitTree, found: Difference) -> 
         # A template may include those beside it.
         for path in {*template.parent.glob(f"*{template.suffix}"), template, *parameters}:
             if path.is_file():
-                name, data = relative_name(path, env.root), path.read_bytes()
-                tree.compare_file(
-                    SourceFile(str(path), name, content_of(data), False, data), found, may_be_ignored=True
-                )
+                file = held_file(relative_name(path, env.root), path.read_bytes(), path)
+                tree.compare_file(file, found, may_be_ignored=True)
         if generator.parameters and not (env.root / generator.parameters).is_file():
             folders = {posixpath.split(relative_name(path, env.root))[0] for path in parameters}
             committed = (name for folder in folders for name in tree.names_in(folder))

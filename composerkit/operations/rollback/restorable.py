@@ -8,6 +8,7 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
+from composerkit.airflow.settings import variable_of
 from composerkit.core.threads import run_all
 from composerkit.core.wording import some
 from composerkit.releases.formats.manifest import Config, File, Manifest
@@ -101,20 +102,6 @@ def _config(view: BucketView, owner: str, past: Config) -> tuple[Config, list[_R
     staying = {name for names, _ in reasons for name in names}
     if not staying:
         return past, []
-    config = Config(overrides={}, env={}, variables={})
-    for source, stays in ((past, False), (live, True)):
-        for setting in _settings(source):
-            if staying.issuperset(environ_of(setting)) == stays:
-                config.env.update(setting.env)
-                config.variables.update(setting.variables)
-                for section, options in setting.overrides.items():
-                    config.overrides.setdefault(section, {}).update(options)
-    return config, reasons
-
-
-def _settings(config: Config) -> Iterator[Config]:
-    """Each setting on its own."""
-    yield from (Config(env={name: value}) for name, value in config.env.items())
-    yield from (Config(variables={key: value}) for key, value in config.variables.items())
-    for section, options in config.overrides.items():
-        yield from (Config(overrides={section: {option: value}}) for option, value in options.items())
+    restored = {keys: value for keys, value in past.by_keys().items() if variable_of(keys) not in staying}
+    kept = {keys: value for keys, value in live.by_keys().items() if variable_of(keys) in staying}
+    return Config.from_keys(restored | kept), reasons

@@ -26,7 +26,7 @@ from composerkit.releases.formats.manifest import Config, Dag, File, Manifest
 from composerkit.releases.packs.spool import Spool
 from composerkit.releases.planning.plan import WantedFiles
 from composerkit.releases.view import BucketView, matches
-from composerkit.sources.content import content_of
+from composerkit.sources.content import held_file
 from composerkit.sources.git.commit import Difference, is_on_disk
 from composerkit.sources.model import Checkout, SourceFile, Tree
 from composerkit.storage.base import Changed
@@ -118,9 +118,8 @@ class Sync(Publish):
         )
         files = dict(tree.files)
         if env.requirements and (data := requirements_to_ship(env)) is not None:
-            files[layout.requirements_name(env.owner)] = SourceFile(
-                str(env.requirements), relative_name(env.requirements, env.root), content_of(data), False, data
-            )
+            relative = relative_name(env.requirements, env.root)
+            files[layout.requirements_name(env.owner)] = held_file(relative, data, env.requirements)
         checkout, committed = commit.result()
         found = Difference() if committed is None else settings.compare(committed, applied=False, files=tree.files)
         if committed is not None and env.generate and (env.protected or not env.is_local):

@@ -32,14 +32,10 @@ class Synced(Struct, frozen=True):
     result: Published
 
 
-def watch(
-    load: Callable[[], Context], stop: threading.Event, *, may_undo: bool = True, sync_first: bool = True
-) -> Iterator[Synced | Failure]:
+def watch(load: Callable[[], Context], stop: threading.Event, *, may_undo: bool = True) -> Iterator[Synced | Failure]:
     """Yields the result of each sync until `stop` is set. `load` runs for each, so an edited definition counts."""
     first = load()
     watcher = _Watcher(load, may_undo, first.env, _open_unprotected(first))
-    if not sync_first:
-        watcher.take_as_synced()
     file_watcher = FileWatcher(inputs_of(watcher.env, watcher.scanned), stop)
     retry_at, last_problem = None, None
     for saved in file_watcher:
@@ -69,9 +65,6 @@ class _Watcher:
         self._names: list[str] = []
         self._most_live = 0  # files, since this watch began
         self.scanned: list[str] = []
-
-    def take_as_synced(self) -> None:
-        self._synced = self._fingerprint(self._next_sync())
 
     def sync_if_changed(self, *, recovering: bool) -> Synced | None:
         """Only a real change syncs, so an editor's swap file does not undo a rollback."""

@@ -24,10 +24,6 @@ TIMEOUT = (10, 60)  # seconds to connect, and to answer
 ROLES_HINT = "Reading needs roles/composer.user; changing needs roles/composer.admin and roles/iam.serviceAccountUser."
 
 
-def resource_name(composer: Composer) -> str:
-    return f"projects/{composer.project}/locations/{composer.location}/environments/{composer.name}"
-
-
 class ApiError(Failure):
     """`status` is the error's canonical name, such as NOT_FOUND. `said` is its message before redaction."""
 
@@ -44,7 +40,7 @@ class ComposerApi:
 
     def __init__(self, composer: Composer, clock: Clock = SYSTEM_CLOCK) -> None:
         self.composer, self.clock = composer, clock
-        self.name = resource_name(composer)
+        self.name = composer.resource
         self.parent = self.name.rpartition("/environments/")[0]
         self._endpoint = credentials.endpoint("COMPOSERKIT_COMPOSER_ENDPOINT", "https://composer.googleapis.com")
         self.redactor = Redactor()  # the service quotes the values that it rejects

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 
-from packaging.utils import canonicalize_name
-
+from composerkit.catalog.images import package_name
 from composerkit.core import retrying
 from composerkit.core.errors import Failure, WrongUsage
 from composerkit.core.progress import SILENT
@@ -70,12 +70,11 @@ def _follow(api: ComposerApi, execution: Json, on_line: Callable[[str], None]) -
 
 def _poll(api: ComposerApi, request: Json) -> Json:
     """Like gcloud, it bears with errors of any kind for a while: the command runs on, whatever becomes of a poll."""
-    for _ in polls("", SILENT, retrying.RETRY_SECONDS, clock=api.clock):
-        try:
-            return api.act("pollAirflowCommand", request)
-        except ApiError as problem:
-            cause = problem
-    raise Failure(f"{cause} {_STILL_RUNNING}")
+    poll = partial(api.act, "pollAirflowCommand", request, repeatable=False)
+    try:
+        return retrying.retry(poll, clock=api.clock, again=lambda problem: isinstance(problem, ApiError))
+    except ApiError as problem:
+        raise Failure(f"{problem} {_STILL_RUNNING}") from None
 
 
 def preinstalled_packages(api: ComposerApi) -> dict[str, str]:
@@ -83,9 +82,9 @@ def preinstalled_packages(api: ComposerApi) -> dict[str, str]:
     lines: list[str] = []
     if run_airflow_command(api, ["list-packages", "pip list"], lines.append):
         raise Failure(f"{api.composer.name} could not list its packages: {' '.join(lines[-3:])}")
-    custom = {canonicalize_name(name) for name in api.get().entries("packages")}
+    custom = {package_name(name) for name in api.get().entries("packages")}
     rows = [row for row in map(str.split, lines) if len(row) >= 2 and row[1][0].isdigit()]
-    installed = {str(canonicalize_name(row[0])): row[1].removesuffix("+composer") for row in rows}
+    installed = {package_name(row[0]): row[1].removesuffix("+composer") for row in rows}
     if not installed:
         raise Failure(f"{api.composer.name} listed no packages: {' '.join(lines[-3:]) or 'it printed nothing'}")
     return {name: version for name, version in installed.items() if name not in custom}

@@ -1,6 +1,6 @@
 """A manifest: everything that one release of one owner consists of, and how to undo it."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from typing import Self
 
 import msgspec
@@ -52,6 +52,14 @@ class Config(Struct, frozen=True, omit_defaults=True):
     overrides: dict[str, dict[str, str]] = {}
     env: dict[str, str] = {}
     variables: dict[str, str] = {}
+
+    @classmethod
+    def from_keys(cls, values: Mapping[tuple[str, ...], str]) -> Self:
+        config = cls({}, {}, {})
+        for (kind, *names), value in values.items():
+            level = config.overrides.setdefault(names[0], {}) if kind == "overrides" else getattr(config, kind)
+            level[names[-1]] = value
+        return config
 
     def by_keys(self) -> dict[tuple[str, ...], str]:
         """Each value under its keys in a definition."""

@@ -136,5 +136,5 @@ class Reporter:
         try:
             self._generation = write(self._generation)
         except Changed:  # left by this node's last life, or deleted meanwhile
-            found = self.store.list(self.object, hashes=False)
-            self._generation = write(found[0].generation if found else ABSENT)
+            found = self.store.find(self.object)
+            self._generation = write(found.generation if found else ABSENT)

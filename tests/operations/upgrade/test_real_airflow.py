@@ -15,8 +15,7 @@ from composerkit.operations.check.venv import venv_for
 from composerkit.operations.env.upgrade.composer import pausing
 from composerkit.platforms.composer.platform import ComposerPlatform
 from composerkit.platforms.local.cluster import prepare_home
-from composerkit.platforms.local.database.migration import Migration
-from composerkit.platforms.local.database.schema import Database, Schema
+from composerkit.platforms.local.database.schema import Database, Migration, Schema
 from composerkit.platforms.local.home import Home
 from composerkit.platforms.local.processes.servers import start_postgres
 from composerkit.platforms.local.processes.supervisor import Supervisor

@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from composerkit.airflow.settings import variable_variable
 from composerkit.checks.analysis.lookups import Read, template_reads
 from composerkit.checks.analysis.parsing import parse
 from composerkit.checks.dags.discovery import option
@@ -76,9 +77,7 @@ def _templates(program: Program) -> list[str]:
 def _declares(env: Environment, read: Read) -> bool:
     if read.section == "env":
         return read.key in env.env or bool(_SET_BY_THE_PLATFORM.fullmatch(read.key))
-    return (
-        read.key in env.variables or read.key in env.stand_ins.variables or f"AIRFLOW_VAR_{read.key.upper()}" in env.env
-    )
+    return read.key in env.variables or read.key in env.stand_ins.variables or variable_variable(read.key) in env.env
 
 
 def place_findings(program: Program, env: Environment, peers: Sequence[Environment]) -> Iterator[Finding]:

@@ -13,7 +13,7 @@ from composerkit.checks.dags.ignore import IgnoreFiles
 from composerkit.checks.dags.program import FactCache, Program
 from composerkit.core.findings import Finding, warning
 from composerkit.definitions.model import Environment
-from composerkit.sources.content import content_of
+from composerkit.sources.content import held_file
 from composerkit.sources.model import SourceFile
 
 _READS_ALL_OF_A_ZIP = (3, 4, 0)
@@ -51,4 +51,4 @@ def _members(archive: SourceFile) -> Files:
             sources = {member.filename: opened.read(member) for member in wanted}
     except (BadZipFile, RuntimeError, zlib.error):  # damaged or encrypted, which the deep check reports
         return {}
-    return {f"dags/{name}": SourceFile("", name, content_of(data), False, data) for name, data in sources.items()}
+    return {f"dags/{name}": held_file(name, data) for name, data in sources.items()}

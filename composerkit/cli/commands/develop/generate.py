@@ -1,11 +1,9 @@
 import click
 
 from composerkit.cli.options import current_project, directory_option, example, json_option
-from composerkit.cli.output import say, show_json
+from composerkit.cli.output import MARKS, say, show_json
 from composerkit.core.errors import Refusal
 from composerkit.core.wording import counted
-
-_SYMBOLS = {"add": ("+", "green"), "change": ("~", "yellow"), "remove": ("-", "red")}
 
 
 @click.command("generate", epilog=example("generate", "generate --check"))
@@ -29,7 +27,7 @@ def command(check: bool, as_json: bool) -> None:
         say(f"Up to date: {counted(result.unchanged, 'generated file')}.")
     else:
         for change in result.changes:
-            symbol, color = _SYMBOLS[change.action]
+            symbol, color = MARKS[change.action]
             say(f"{symbol} {change.path}", color=color)
         stale = f"Out of date: {changed}. Run `composerkit generate` and commit the result."
         say(stale if check else f"Updated {changed}; {result.unchanged:,} unchanged.")

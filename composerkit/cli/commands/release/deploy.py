@@ -14,7 +14,7 @@ from composerkit.cli.runner import Runner, changes_something
     "--copy-delay", None, "How long files take to reach Airflow.  [default: 60 on Composer, else 30]"
 )
 @click.option("--forget-node", multiple=True, metavar="NAME", help="Do not wait for this node, which is gone for good.")
-@changes_something("owner", "commit", "files", "sources", "promotion", "deploy", "tasks")
+@changes_something("owner", "commit", "files", "sources", "promotion", "deploy", "settings", "tasks")
 def command(
     env: str,
     source: str | None,

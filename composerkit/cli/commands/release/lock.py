@@ -16,4 +16,4 @@ def command(env: str, message: str, runner: Runner) -> None:
     if not 0 < len(message.strip()) <= 1000:
         raise click.BadParameter("give a reason of up to 1,000 characters.", param_hint="--message")
     context = runner.context(options.load_bucket_environment(env))
-    runner.run(LockDeploys(context, message.encode(errors="replace").decode()), LockView(env))
+    runner.run(LockDeploys(context, message.encode(errors="replace").decode()), LockView())

@@ -37,4 +37,4 @@ def command(env: str, release: int | None, before: bool, commit: str | None, pac
         plan, differed = plan.followed_by(second), second.pending
         if not differed:
             runner.progress.note("The installed packages are already those of that release.")
-    runner.finish(rollback, ReleaseView(packages=differed), plan, result)
+    runner.finish(ReleaseView(packages=differed), plan, result)

@@ -1,6 +1,6 @@
 """A plan for an environment's settings, as text or as JSON."""
 
-from composerkit.cli.output import say
+from composerkit.cli.output import MARKS, say
 from composerkit.cli.views.base import View
 from composerkit.cli.views.releases.changes import LONGEST_LIST
 from composerkit.core.redacting import MASK
@@ -8,7 +8,6 @@ from composerkit.core.wording import counted, some
 from composerkit.operations.env.settings import SettingsPlan
 from composerkit.resources.model import SettingChange, Step
 
-_MARKS = {"add": ("+", "green"), "change": ("~", "yellow"), "remove": ("-", "red"), "rewrite": ("?", None)}
 _SAMPLE = 5  # of a list that is folded
 
 
@@ -19,7 +18,7 @@ class SettingsView(View[SettingsPlan, list[Step]]):
         for number, step in enumerate(plan.steps, 1):
             warning = " (kills running tasks)" if step.interrupts_tasks else ""
             say(f"  {number}. {step.kind}{warning}", err=err)
-            for action, (mark, color) in _MARKS.items():
+            for action, (mark, color) in MARKS.items():
                 lines = [f"{change.name}{_values(change)}" for change in step.changes if change.action == action]
                 if not verbose and len(lines) > LONGEST_LIST and step.kind != "create":
                     lines[_SAMPLE:] = [f"and {len(lines) - _SAMPLE:,} more (--verbose lists them)"]

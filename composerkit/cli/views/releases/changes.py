@@ -3,20 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from composerkit.cli.output import say
+from composerkit.cli.output import MARKS, say
 from composerkit.core.wording import counted
 from composerkit.releases.planning.plan import Action, FileChange, FilePlan, RecordedDagChange
 
 LONGEST_LIST = 25  # lines, for each action and reason
 
-_LOOKS = {
-    "add": ("+", "green"),
-    "change": ("~", "yellow"),
-    "mode": ("~", "yellow"),
-    "remove": ("-", "red"),
-    "adopt": ("=", "cyan"),
-    "leave": ("<", "cyan"),
-}
 _TOTALS: dict[Action, str] = {
     "add": "to add",
     "change": "to change",
@@ -48,8 +40,8 @@ def show_changes(changes: Iterable[FileChange], *, verbose: bool = False, err: b
     groups: defaultdict[tuple[str, str | None], list[str]] = defaultdict(list)
     for change in changes:
         groups[change.action, change.reason].append(change.name)
-    for (action, reason), names in sorted(groups.items(), key=lambda group: list(_LOOKS).index(group[0][0])):
-        symbol, color = _LOOKS[action]
+    for (action, reason), names in sorted(groups.items(), key=lambda group: list(MARKS).index(group[0][0])):
+        symbol, color = MARKS[action]
         for line in folded(names, verbose=verbose):
             say(f"  {symbol} {line}{_because(reason)}", color=color, err=err)
 
@@ -57,7 +49,7 @@ def show_changes(changes: Iterable[FileChange], *, verbose: bool = False, err: b
 def show_dag_changes(changes: Sequence[RecordedDagChange], *, verbose: bool = False, err: bool = False) -> None:
     verbs = {"add": "appears", "change": "changes", "remove": "vanishes"}
     for action, verb in verbs.items():
-        symbol, color = _LOOKS[action]
+        symbol, color = MARKS[action]
         dags = [change for change in changes if change.action == action]
         shown = dags if verbose or len(dags) <= LONGEST_LIST else dags[:5]
         for dag in shown:

@@ -41,7 +41,7 @@ class DeployView(View[DeployPlan, DeployResult]):
     def document(self, plan: DeployPlan, result: DeployResult | None) -> dict[str, object]:
         settings = None
         if plan.settings:
-            settings = plan_document(plan.files.environment, plan.settings, dry_run=result is None)
+            settings = plan_document(plan.settings, dry_run=result is None)
             settings |= SettingsView().document(plan.settings, result.applied if result else None)
         return {
             "result": result and result.status,

@@ -8,11 +8,8 @@ from composerkit.releases.formats.state import Lock
 
 
 class LockView(View[Plan, Lock]):
-    def __init__(self, environment: str) -> None:
-        self._name = environment
-
     def show_result(self, plan: Plan, result: Lock) -> None:
-        say(f"{self._name} is locked. `composerkit unlock {self._name}` lifts it.")
+        say(f"{plan.environment} is locked. `composerkit unlock {plan.environment}` lifts it.")
 
     def document(self, plan: Plan, result: Lock | None) -> dict[str, object]:
         return {"lock": result}

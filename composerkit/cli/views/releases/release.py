@@ -69,7 +69,7 @@ def release_document(plan: ReleasePlan, result: Published | None) -> dict[str, o
     """With the runner's keys too, since a watch and a deploy print it on its own."""
     files, wanted, totals = plan.files, plan.wanted, plan.files.totals()
     release, live = (result.release, result.live) if result else (None, plan.live)
-    return plan_document(plan.environment, plan, dry_run=result is None) | {
+    return plan_document(plan, dry_run=result is None) | {
         "bucket": plan.bucket,
         "owner": plan.owner,
         "action": wanted.kind,

@@ -23,7 +23,7 @@ Scope = Literal[
     "promotion",
     "deploy",
     "settings",
-    "tasks",
+    "tasks",  # only the wait for them can tell, so a guard of this scope has no check
     "destroy",
     "upgrade",
     "fix",

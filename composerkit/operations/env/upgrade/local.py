@@ -30,8 +30,7 @@ from composerkit.operations.env.upgrade.report.review import review
 from composerkit.operations.env.upgrade.targets import Candidate, Requested, Targets, name_of, running
 from composerkit.operations.up.operation import only_one
 from composerkit.platforms.local.database.backups import Backups
-from composerkit.platforms.local.database.migration import Migration
-from composerkit.platforms.local.database.schema import Database
+from composerkit.platforms.local.database.schema import Database, Migration
 from composerkit.platforms.local.home import Home
 from composerkit.platforms.local.processes import servers
 from composerkit.platforms.local.processes.supervisor import Supervisor
@@ -93,7 +92,7 @@ class LocalUpgrade(Upgrade):
         if here.self_hosted:
             return by_hand(env, report, to)
 
-        objections = []
+        objections = list(self.context.judge(self.context.state(), "upgrade").objections)
         if home.running():
             message = f"`composerkit up {env.name}` is running, and has to be stopped first."
             objections.append(objection("up-running", message))

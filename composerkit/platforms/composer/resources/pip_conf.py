@@ -50,7 +50,7 @@ class PipConf(MapResource[ComposerPlatform]):
 
     def write(self, values: Values, label: str) -> None:
         store = self.host.own_store
-        generation = next((found.generation for found in store.list(PIP_CONF) if found.name == PIP_CONF), ABSENT)
+        generation = found.generation if (found := store.find(PIP_CONF)) else ABSENT
         if (text := values[PIP_CONF]) is None:
             store.delete(PIP_CONF, generation)
         else:

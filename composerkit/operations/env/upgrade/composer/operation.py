@@ -137,7 +137,7 @@ class ComposerUpgrade(Upgrade):
 
     def _objections(self, report: UpgradeReport, *, changes_image: bool) -> list[Objection]:
         context, env, state = self.context, self.context.env, self.context.state()
-        judgement = judge_settings(context, state, provenance_of_settings(env))
+        judgement = judge_settings(context, state, provenance_of_settings(env), "upgrade")
         report.warnings += judgement.warnings
         objections = list(judgement.objections)
         for owner in Owners(state, env.owner, context.waivers).rivals(Block.kind, "image") if changes_image else ():

@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 from datetime import UTC, datetime
 
-from composerkit.airflow.rest.client import AirflowApi, Rejected
+from composerkit.airflow.rest.client import AirflowApi
+from composerkit.airflow.rest.connection import Missing
 from composerkit.airflow.rest.parsing import REQUESTS_AT_ONCE, ParseSnapshot, ParseWatcher, object_name
 from composerkit.airflow.rest.records import DagInfo
 from composerkit.core.errors import Failure
@@ -41,11 +43,8 @@ def in_dags_folder(path: str) -> str:
 
 def set_paused(airflow: AirflowApi, dag_ids: Collection[str], paused: bool) -> None:
     def switch(dag_id: str) -> None:
-        try:
+        with suppress(Missing):  # a DAG that was deleted meanwhile
             airflow.set_paused(dag_id, paused)
-        except Rejected as problem:
-            if problem.status != 404:  # a DAG that was deleted meanwhile
-                raise
 
     run_all(switch, list(dag_ids), REQUESTS_AT_ONCE)
 

@@ -243,7 +243,7 @@ class ComposerRoute(ABC):
         record.ending = ending
         self._note(ending)
         details = {"from": record.current, "to": record.to, "snapshot": record.snapshot, "ending": ending}
-        audit(self._context, "upgrade", details)
+        audit(self._context, "upgrade", details, ending)
         return kept_at
 
     def _result(self, summary: str, advice: list[str], definition: str | None, *, moved: bool = True) -> UpgradeResult:
