@@ -4,7 +4,7 @@ import runpy
 
 import pytest
 
-from composerkit.operations.common.guards import GUARDS
+from composerkit.operations.common.guards import GUARDS, Guard
 from tests.releases.support import by_hand, dag, everything
 from tests.support.manual import REPOSITORY
 from tests.support.project import ProjectFolder
@@ -73,3 +73,22 @@ def test_a_dry_run_of_lock_or_unlock_changes_nothing(project):
         assert everything(project.bucket) == before
         project.run(*command)
         project.run(*command, "--dry-run", "--exit-code")
+
+
+@pytest.mark.parametrize(
+    ("scope", "refused", "passes"),
+    [
+        ("purge", ("purge", "local", "dags/old.txt"), ("sync", "local")),
+        ("promotion", ("promote", "local", "other"), ("sync", "other")),
+        ("sources", ("sync", "other"), ("promote", "local", "other")),
+        ("deploy", ("deploy", "other", "--skip-deep-check"), ("sync", "other")),
+    ],
+)
+def test_a_new_entry_refuses_the_commands_of_its_scope_and_no_others(project, monkeypatch, scope, refused, passes):
+    project.write({"environments/other.yaml": "bucket: ./other\n", "dags/old.txt": "1", "dags/kept.txt": "1"})
+    project.run("sync", "local")
+    project.write({"dags/old.txt": None}).run("sync", "local")
+    new = Guard(id="friday", scope=scope, refuses="", check=lambda intent: ["it is Friday."])
+    monkeypatch.setattr("composerkit.operations.common.guards.GUARDS", (*GUARDS, new))
+    assert [each["guard"] for each in project.json(*refused, "--yes", exit_code=3)["refused_by"]] == ["friday"]
+    project.run(*passes)
