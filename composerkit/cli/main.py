@@ -1,5 +1,6 @@
 """The entry point, and the one place where failures become text and exit codes."""
 
+import atexit
 import gc
 import io
 import os
@@ -64,6 +65,9 @@ def cli() -> None:
 def main() -> None:
     # Start-up makes many objects and no garbage, so the default threshold only slows it.
     gc.set_threshold(100_000)
+    sys.setswitchinterval(0.001)  # so that a thread with an answer from the network gets its turn sooner
+    exit_codes: list[int] = []
+    atexit.register(_exit_at_once, exit_codes)  # the first to be registered is the last to run
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
@@ -76,9 +80,20 @@ def main() -> None:
     except SystemExit as ending:
         if ending.code:
             _drop_unwritable_output()
+        if isinstance(ending.code, int):
+            exit_codes.append(ending.code)
         raise
     finally:
         gc.freeze()  # spares the collection at exit
+
+
+def _exit_at_once(codes: list[int]) -> None:
+    """Taking every module apart is a twentieth of a small sync. Output that fails is left for Python to report."""
+    with suppress(OSError, ValueError):
+        for stream in filter(None, (sys.stdout, sys.stderr)):
+            stream.flush()
+        if codes:
+            os._exit(codes[0])
 
 
 def _drop_unwritable_output() -> None:

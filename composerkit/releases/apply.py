@@ -60,7 +60,7 @@ def apply(
 ) -> Head:
     """Raises Changed if the bucket is no longer as observed; whatever was written by then stays accounted for."""
     store, owner = bucket.store, deployer.owner
-    store.warm(len(plan.changes))  # they open while the packs are built
+    background(store.warm, len(plan.changes))  # they open while the packs are built
     with Spool() as spool:
         staged = stage(store, view, owner, wanted, plan, spool, repair=repair)
         release = _release(view, deployer, wanted, plan, staged.name)

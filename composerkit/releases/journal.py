@@ -56,6 +56,7 @@ def new_token() -> str:
 class Journal:
     def __init__(self, store: Store, clock: Clock = SYSTEM_CLOCK) -> None:
         self.store, self.clock = store, clock
+        self.last_number = 0  # of the last entry that was read as the head, or written
         self._newest: tuple[Stored, Entry] | None = None
 
     def head(self) -> Head:
@@ -67,6 +68,7 @@ class Journal:
         known = self._newest
         if known is None or (known[0].name, known[0].generation) != (newest.name, newest.generation):
             known = self._newest = newest, self.read(newest)
+        self.last_number = known[1].number
         return Head(known[1].number, known[1].state, seen)
 
     def listing(self) -> list[Stored]:
@@ -128,6 +130,7 @@ class Journal:
             self.store.write(layout.entry_name(entry.number), BytesIO(data), len(data), metadata=metadata, guard=guard)
         except Changed:
             raise Overtaken(f"Another writer of {self.store.url} came first.") from None
+        self.last_number = entry.number
         return Head(entry.number, state, seen)
 
     def _decode(self, stored: Stored, data: bytes) -> Entry:

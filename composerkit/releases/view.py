@@ -1,7 +1,8 @@
 """Observing a bucket: its journal's head, every owner's manifests, and the live objects."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from concurrent.futures import Future
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from typing import Any
 
 from msgspec import Struct
 
@@ -113,6 +114,7 @@ class Bucket:
         self._manifests: dict[str, Manifest] = {}
         self._purges = 0
         self._ahead: Future[BucketView] | None = None
+        self._listed_ahead: Future[dict[str, Stored]] | None = None
         self._packs_under: str | None = None
         self._only_needed: str | None = None
 
@@ -148,8 +150,17 @@ class Bucket:
 
     def look_ahead(self, expected: Iterable[str]) -> None:
         """Start the next observation now, so that the bucket answers while the caller hashes its files."""
-        self._ahead = background(self._observe, expected, None, ())
+        self._listed_ahead = Future()
+        self._ahead = background(self._observe, expected, None, (), self._listed_ahead)
         self.store.finish_loading()
+
+    def listed_ahead(self) -> dict[str, Stored] | None:
+        """The look-ahead's objects, if they come before the rest of it. Only a guess may rest on them."""
+        if not (self._ahead and self._listed_ahead):
+            return None
+        first: list[Future[Any]] = [self._ahead, self._listed_ahead]
+        wait(first, return_when=FIRST_COMPLETED)
+        return None if self._ahead.done() else self._listed_ahead.result()
 
     def observe(
         self, expected: Iterable[str] = (), *, after: Head | None = None, repair: Collection[str] = ()
@@ -158,15 +169,25 @@ class Bucket:
         ahead, self._ahead = self._ahead, None
         return ahead.result() if ahead and not (after or repair) else self._observe(expected, after, repair)
 
-    def _observe(self, expected: Iterable[str], after: Head | None, repair: Collection[str]) -> BucketView:
+    def _observe(
+        self,
+        expected: Iterable[str],
+        after: Head | None,
+        repair: Collection[str],
+        listed: Future[dict[str, Stored]] | None = None,
+    ) -> BucketView:
+        known, packs_under = self.journal.last_number, self._packs_under
+        reading = background(lambda: after or self.journal.head())  # first, since the manifests wait for it
         # Names let a large tree be listed in ranges. If the caller has them, the listing need not wait for the head.
         names = sorted(expected)
         data = _in_data(names)
         listing = background(self._list, layout.LIVE if names else (), names, data)
-        head = after or self.journal.head()
-        # After the head, or the packs of a release that has just landed would seem lost.
-        packs_under = self._packs_under
-        packs = background(self.store.list, packs_under, hashes=False) if packs_under and head.number else None
+        if listed:
+            listing.add_done_callback(lambda done: None if done.exception() else listed.set_result(done.result()))
+        packs = self._list_packs(packs_under if known and not after else None)
+        head = reading.result()
+        if not packs or head.number != known:  # or the packs of a release that has just landed would seem lost
+            packs = self._list_packs(packs_under if head.number else None)
         if self._only_needed:
             repair = {*repair, *(head.state.owners.keys() - {self._only_needed})}
         manifests = self._current_manifests(head.state, repair)
@@ -178,6 +199,9 @@ class Bucket:
         ordered = after is not None or not names or head.number == 0
         sizes = {stored.name: stored.size for stored in packs.result()} if packs else {}
         return BucketView(head, manifests, objects, frozenset(data | rest), ordered, packs_under, sizes)
+
+    def _list_packs(self, prefix: str | None) -> Future[list[Stored]] | None:
+        return background(self.store.list, prefix, hashes=False) if prefix else None
 
     def _list(self, prefixes: Sequence[str], expected: Sequence[str], data: set[str]) -> dict[str, Stored]:
         def under(prefix: str) -> Iterable[Stored]:

@@ -110,7 +110,7 @@ class Store(ABC):
         return [again for stored in listed for again in self.list(stored.name, limit=1) if again.name == stored.name]
 
     def warm(self, connections: int = WARM_CONNECTIONS) -> None:  # noqa: B027
-        """Start opening connections, for a caller that will soon make this many calls at once. Returns at once."""
+        """Start opening connections, for a caller that will soon make this many calls at once."""
 
     def finish_loading(self) -> None:  # noqa: B027
         """Wait while the store's library is imported. Work done beside that only delays the first request."""

@@ -186,3 +186,10 @@ def test_gcsfs_keeps_to_exemptions_and_trusts_no_other_certificate(service, monk
     monkeypatch.delenv("REQUESTS_CA_BUNDLE")
     with pytest.raises(StoreError, match=r"CERTIFICATE_VERIFY_FAILED.*REQUESTS_CA_BUNDLE"):
         GcsfsStore("gs://bucket").list("")
+
+
+def test_a_token_that_no_header_can_carry_is_not_shown(service, login, monkeypatch):
+    monkeypatch.setattr(login, "refresh", lambda request: setattr(login, "token", "s3cret\nmore"))
+    with pytest.raises(StoreError, match="the token holds characters") as raised:
+        open_store("gs://bucket").list("")
+    assert "s3cret" not in str(raised.value)

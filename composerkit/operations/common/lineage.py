@@ -8,6 +8,7 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
+from composerkit.core.threads import background
 from composerkit.core.wording import some
 from composerkit.definitions.model import Environment
 from composerkit.releases.formats.layout import is_under, requirements_name
@@ -64,10 +65,12 @@ def undone_by(
 def lineage_of(env: Environment, owner: Owner, live: Manifest, wanted: WantedFiles, who: str) -> Lineage | None:
     if (origin := wanted.origin) is None:
         return None
+    history = background(ancestry, env.root, origin.commit, MOST_ANCESTORS)
     written = {name for name, file in wanted.files.items() if _differs(live, name, file.content.sha256)}
     removed = live.files.keys() - wanted.files.keys()
     # Dropping a file that this history never had is nobody's work.
-    ours = written | (_committed(env, live, [origin.commit], removed) if has_commit(env.root, origin.commit) else set())
+    can_tell = removed and has_commit(env.root, origin.commit)
+    ours = written | (_committed(env, live, [origin.commit], removed) if can_tell else set())
     reset = _changed_settings(live.config, wanted.config)
     settings = _as_written(env, reset, wanted.config)
     own = Work(who, origin.commit, tuple(sorted(ours)), origin.branch, origin.dirty, settings)
@@ -81,7 +84,7 @@ def lineage_of(env: Environment, owner: Owner, live: Manifest, wanted: WantedFil
         elif kept or (names and (len(work) < _REMOVALS_KEPT or any(name in wanted.files for name in names))):
             work.append(replace(earlier, files=names, settings=kept))
 
-    commits, complete = ancestry(env.root, origin.commit, MOST_ANCESTORS)
+    commits, complete = history.result()
     known = dict.fromkeys(commit[:_ABBREVIATED] for commit in (*commits, *origin.ancestors))
     before = owner.live and owner.live.origin
     if not complete and before and live.lineage and before.commit[:_ABBREVIATED] in known:

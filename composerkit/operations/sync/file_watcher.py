@@ -2,7 +2,8 @@
 
 import os
 import threading
-from collections.abc import Iterable, Iterator
+import time
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 import watchfiles
@@ -11,7 +12,8 @@ from msgspec import Struct
 from composerkit.definitions.model import Environment
 from composerkit.definitions.project import FOLDER, Project
 
-QUIET_MS = 15  # saves closer together than this are one batch
+STEP_MS = 5
+QUIET_MS = 10  # with a step or two, the gap between saves that ends a batch
 LONGEST_BATCH_MS = 1000
 TICK_MS = 200
 _NOISE = {".git", ".composerkit", "__pycache__"}
@@ -28,7 +30,7 @@ def inputs_of(env: Environment, scanned: Iterable[str]) -> WatchedPaths:
     sources = {os.path.realpath(env.root / source.path) for source in env.sources}
     folders = {folder for folder in sources if os.path.isdir(folder)}
     inside = tuple(folder + os.sep for folder in folders)
-    linked = {path for path in map(os.path.realpath, scanned) if not path.startswith(inside)}
+    linked = {os.path.realpath(path) for path in scanned if not path.startswith(inside)}
     definitions = {*Project(env.root).inputs(env.name), env.root / FOLDER}
     if ("sources",) not in env.origins:
         definitions.add(env.root / "plugins")  # a source as soon as it exists
@@ -39,17 +41,21 @@ def inputs_of(env: Environment, scanned: Iterable[str]) -> WatchedPaths:
 
 
 class FileWatcher:
-    def __init__(self, inputs: WatchedPaths, stop: threading.Event) -> None:
-        self.inputs, self._stop = inputs, stop
+    """`on_first_save` is called as a batch of saves begins, ahead of the wait for its end."""
+
+    def __init__(
+        self, inputs: WatchedPaths, stop: threading.Event, on_first_save: Callable[[], None] = lambda: None
+    ) -> None:
+        self.inputs, self._stop, self._on_first_save = inputs, stop, on_first_save
         self._stamps = {path: _stamp(path) for path in inputs.files}
 
     def __iter__(self) -> Iterator[bool]:
         """Yields several times a second, with whether anything was saved."""
         while not self._stop.is_set():
             folders, fresh = self.inputs.folders, True
-            for changes in self._batches([folder for folder, _ in folders if os.path.isdir(folder)]):
+            for saved in self._batches([folder for folder, _ in folders if os.path.isdir(folder)]):
                 # Nothing was watching a moment ago, so a new watch counts as a save.
-                yield bool(self._files_changed() or changes or fresh)
+                yield self._files_changed() or saved or fresh
                 fresh = False
                 if self.inputs.folders != folders:
                     break
@@ -59,21 +65,29 @@ class FileWatcher:
         self.inputs = inputs
         self._stamps = {path: self._stamps.get(path) or _stamp(path) for path in inputs.files}
 
-    def _batches(self, folders: list[str]) -> Iterator[object]:
+    def _batches(self, folders: list[str]) -> Iterator[bool]:
         def matters(_: object, path: str) -> bool:
             return any(
                 path.startswith(folder) and _NOISE.isdisjoint(Path(path[len(folder) :]).parts) for folder in folders
             )
 
-        return watchfiles.watch(
+        saved, since = False, time.monotonic()
+        for changes in watchfiles.watch(
             *folders,
             watch_filter=matters,
-            debounce=LONGEST_BATCH_MS,
-            step=QUIET_MS,
+            debounce=TICK_MS,
+            step=STEP_MS,
             stop_event=self._stop,
-            rust_timeout=TICK_MS,
+            rust_timeout=QUIET_MS,
             yield_on_timeout=True,
-        )
+        ):
+            if changes and not saved:
+                saved, since = True, time.monotonic()
+                self._on_first_save()
+            waited_ms = 1000 * (time.monotonic() - since)
+            if (saved and not changes) or waited_ms > (LONGEST_BATCH_MS if saved else TICK_MS):
+                yield saved
+                saved, since = False, time.monotonic()
 
     def _files_changed(self) -> bool:
         before, self._stamps = self._stamps, {path: _stamp(path) for path in self.inputs.files}

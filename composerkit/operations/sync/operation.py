@@ -3,7 +3,8 @@
 import os
 import shutil
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import Future
 from pathlib import Path
 from typing import IO
 
@@ -29,7 +30,7 @@ from composerkit.releases.view import BucketView, matches
 from composerkit.sources.content import held_file
 from composerkit.sources.git.commit import Difference, is_on_disk
 from composerkit.sources.model import Checkout, SourceFile, Tree
-from composerkit.storage.base import Changed
+from composerkit.storage.base import Changed, Stored
 
 ASSETS, DAG_FILES = 0, 1  # the waves in which files are written
 
@@ -39,10 +40,12 @@ def worker_config(env: Environment) -> Config:
     return Config(env.overrides, env.env, env.variables) if kind_of(env).pulls_releases else Config()
 
 
-class _Scan(Struct, frozen=True):
+class _Scan(Struct):
     files: dict[str, SourceFile]
     findings: list[Finding]
     provenance: Provenance
+    syntax: dict[tuple[str, ...], Future[list[Finding]]] = {}  # by the names that are checked
+    dag_files: set[str] | None = None
 
 
 class Sync(Publish):
@@ -68,8 +71,17 @@ class Sync(Publish):
             self.context.forget_tree()
             self._scanned, self._stale = None, False
         self.bucket.watch_packs(self.context.env.owner)
-        self._scan(look_ahead=True)
+        if not self._scanned:
+            self._scan(look_ahead=True)
+            if objects := self.bucket.listed_ahead():
+                self.work_ahead(self._to_write(objects))
         return super().plan()
+
+    def work_ahead(self, likely: tuple[str, ...]) -> None:
+        """Starts on what a plan needs if it writes these files, while the bucket has yet to answer."""
+        if likely:
+            self._dag_files()
+            self._check_syntax(likely)
 
     def hold(self) -> None:
         """Copies aside the files that are not in memory, so that what is checked and confirmed is what ships."""
@@ -86,14 +98,13 @@ class Sync(Publish):
     def wanted(self, view: BucketView) -> WantedFiles:
         env, scan = self.context.env, self._scan()
         live = view.live(env.owner)
-        to_write = [name for name, file in self.files.items() if not matches(view.objects.get(name), file.content)]
-        syntax = background(self._syntax_findings, to_write)
+        syntax = self._check_syntax(self._to_write(view.objects))
         waves, dags = self._inspect(live)
         return WantedFiles(
             kind="sync",
             files={
                 name: File(file.content, _executable(file, live.files.get(name)), waves.get(name, ASSETS))
-                for name, file in self.files.items()
+                for name, file in scan.files.items()
             },
             supply=self._supply,
             dags=dags,
@@ -130,6 +141,23 @@ class Sync(Publish):
         self._scanned = _Scan(files, findings, Provenance(checkout, found))
         return self._scanned
 
+    def _to_write(self, objects: Mapping[str, Stored]) -> tuple[str, ...]:
+        return tuple(name for name, file in self.files.items() if not matches(objects.get(name), file.content))
+
+    def _check_syntax(self, names: tuple[str, ...]) -> Future[list[Finding]]:
+        checks = self._scan().syntax
+        if names not in checks:
+            checks[names] = background(self._syntax_findings, list(names))
+        return checks[names]
+
+    def _dag_files(self) -> set[str]:
+        from composerkit.checks.dags.discovery import loaded_files
+
+        scan = self._scan()
+        if scan.dag_files is None:
+            scan.dag_files = {name for name in loaded_files(scan.files, self.context.env) if name.startswith("dags/")}
+        return scan.dag_files
+
     def _syntax_findings(self, names: list[str]) -> list[Finding]:
         if not names or self.context.waivers.waives("--skip-syntax-check"):
             return []
@@ -139,16 +167,14 @@ class Sync(Publish):
 
     def _inspect(self, live: Manifest) -> tuple[dict[str, int], dict[str, Dag]]:
         """Which files are DAG files, and which DAGs they hold. What the live release knows is not worked out again."""
-        same = {
-            name for name, old in live.files.items() if (new := self.files.get(name)) and new.content == old.content
-        }
-        if len(same) == len(self.files) == len(live.files):
+        files = self.files
+        same = {name for name, old in live.files.items() if (new := files.get(name)) and new.content == old.content}
+        if len(same) == len(files) == len(live.files):
             return {name: file.wave for name, file in live.files.items()}, live.dags
 
-        from composerkit.checks.dags.discovery import loaded_files
         from composerkit.checks.dags.inventory import static_dags
 
-        loaded = {name for name in loaded_files(self.files, self.context.env) if name.startswith("dags/")}
+        loaded = self._dag_files()
         waves = dict.fromkeys(loaded, DAG_FILES)
         known = {name for name in same & loaded if live.files[name].wave == DAG_FILES}
         kept = {key: dag for key, dag in live.dags.items() if dag.file in (loaded if dag.generated else known)}

@@ -7,6 +7,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from composerkit.checks.dags import inventory, syntax  # noqa: F401  # loaded now, and not at the first save
 from composerkit.core.errors import Failure, Refusal
 from composerkit.definitions import Environment
 from composerkit.operations.common.context import Context
@@ -16,7 +17,9 @@ from composerkit.operations.common.guards.intent import Watching
 from composerkit.operations.common.publish import Published, ReleasePlan
 from composerkit.operations.sync.file_watcher import FileWatcher, inputs_of
 from composerkit.operations.sync.operation import Sync, worker_config
+from composerkit.releases.formats.manifest import Config
 from composerkit.releases.view import Bucket
+from composerkit.sources.model import Content
 
 RETRY_SECONDS = 3.0
 
@@ -36,7 +39,7 @@ def watch(load: Callable[[], Context], stop: threading.Event, *, may_undo: bool 
     """Yields the result of each sync until `stop` is set. `load` runs for each, so an edited definition counts."""
     first = load()
     watcher = _Watcher(load, may_undo, first.env, _open_unprotected(first))
-    file_watcher = FileWatcher(inputs_of(watcher.env, watcher.scanned), stop)
+    file_watcher = FileWatcher(inputs_of(watcher.env, watcher.scanned), stop, watcher.look_ahead)
     retry_at, last_problem = None, None
     for saved in file_watcher:
         if not saved and (retry_at is None or time.monotonic() < retry_at):
@@ -57,23 +60,39 @@ def watch(load: Callable[[], Context], stop: threading.Event, *, may_undo: bool 
         file_watcher.inputs = inputs_of(watcher.env, watcher.scanned)
 
 
+class _Fingerprint(Struct, frozen=True):
+    bucket: str
+    owner: str
+    config: Config
+    files: dict[str, tuple[Content, bool]]
+
+
 class _Watcher:
     def __init__(self, load: Callable[[], Context], may_undo: bool, env: Environment, bucket: Bucket) -> None:
         self._load, self._may_undo, self.env, self._bucket = load, may_undo, env, bucket
         self._hashes: dict[Any, Any] = {}
-        self._synced: object = None
+        self._synced: _Fingerprint | None = None
         self._names: list[str] = []
+        self._looking = False  # the bucket has been asked already for this batch of saves
         self._most_live = 0  # files, since this watch began
         self.scanned: list[str] = []
 
-    def sync_if_changed(self, *, recovering: bool) -> Synced | None:
-        """Only a real change syncs, so an editor's swap file does not undo a rollback."""
-        sync = self._next_sync()
+    def look_ahead(self) -> None:
         self._bucket.watch_packs(self.env.owner)
         self._bucket.look_ahead(self._names)
+        self._looking = True
+
+    def sync_if_changed(self, *, recovering: bool) -> Synced | None:
+        """Only a real change syncs, so an editor's swap file does not undo a rollback."""
+        if not self._looking:
+            self.look_ahead()
+        self._looking = False
+        sync = self._next_sync()
         fingerprint, waivers = self._fingerprint(sync), sync.context.waivers
         if fingerprint == self._synced and not recovering:
             return None
+        if before := self._synced:
+            sync.work_ahead(tuple(name for name, file in fingerprint.files.items() if before.files.get(name) != file))
 
         def review(plan: ReleasePlan) -> bool:
             if plan.protected:
@@ -97,11 +116,11 @@ class _Watcher:
         sync.watching = Watching(self._most_live, self._may_undo)
         return sync
 
-    def _fingerprint(self, sync: Sync) -> object:
+    def _fingerprint(self, sync: Sync) -> _Fingerprint:
         self._names = list(sync.files)
         self.scanned = [file.path for file in sync.files.values()]
         contents = {name: (file.content, file.executable) for name, file in sync.files.items()}
-        return self._bucket.store.url, self.env.owner, worker_config(self.env), contents
+        return _Fingerprint(self._bucket.store.url, self.env.owner, worker_config(self.env), contents)
 
 
 def _open_unprotected(context: Context) -> Bucket:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from composerkit.core.threads import background
 from composerkit.sources.git.command import Git
 from composerkit.sources.model import Source, SourceFile
 from composerkit.sources.selection.exclusions import is_litter
@@ -20,7 +21,7 @@ _LARGEST_POINTER = 1024
 _MOST_LINKS = 40  # along one path, as on Linux
 _PATHS_AT_ONCE = 100  # Windows limits the length of a command
 
-_blobs: dict[tuple[str, str], str] = {}  # by algorithm and SHA-256, so that a watch reads a large file once
+_blobs: dict[tuple[str, str], str] = {}  # by algorithm and SHA-256, so that a watch hashes a file once
 
 
 class Difference(Struct):
@@ -61,8 +62,9 @@ class CommitTree:
                 elif not os.path.isfile(self._root / path) and is_wanted():
                     missing.append(path)
         found.changed.update(file.relative for file in untracked.values() if not file.built)
+        explained = background(self._explain, missing, found)  # both may wait for git
         self._compare(pairs, found)
-        self._explain(missing, found)
+        explained.result()
 
     def compare_file(self, file: SourceFile, found: Difference, *, may_be_ignored: bool) -> None:
         """For a file that is named rather than selected, which may lie anywhere."""
@@ -197,10 +199,10 @@ class CommitTree:
 
     def _blob_of(self, file: SourceFile) -> str | None:
         """None if the bytes that were scanned are no longer there."""
-        if file.data is not None:
-            return self._id_of(file.data)
         key = self._algorithm, file.content.sha256
-        if key not in _blobs:
+        if key not in _blobs and file.data is not None:
+            _blobs[key] = self._id_of(file.data)
+        elif key not in _blobs:
             blob = hashlib.new(self._algorithm, b"blob %d\0" % file.content.size, usedforsecurity=False)
             if not is_on_disk(file, blob.update):
                 return None

@@ -6,7 +6,7 @@ from threading import Lock
 from typing import TYPE_CHECKING
 
 from composerkit.core.http import credentials
-from composerkit.core.threads import background, run_all
+from composerkit.core.threads import background
 
 if TYPE_CHECKING:
     from google.cloud.storage import Bucket, Client
@@ -25,8 +25,7 @@ class ClientLoader:
         self._endpoint = credentials.endpoint("STORAGE_EMULATOR_HOST", SERVICE)
         self._lock = Lock()
         self._bucket: Bucket | None = None
-        self._warm = 0
-        self._warming: list[Future[list[None]]] = []
+        self._warming: list[Future[None]] = []
         # In this order, connections open and a token is fetched during the much longer import of the client.
         self._pool = background(self._make_pool, connections)
         self._session_class = background(self._import_session)
@@ -42,11 +41,11 @@ class ClientLoader:
         return self._bucket
 
     def warm(self, connections: int) -> None:
-        def open_one(_: int) -> None:
-            self._pool.result().open_connection(TIMEOUT)
-
-        if connections > self._warm:
-            self._warm, self._warming = connections, [background(run_all, open_one, range(connections), connections)]
+        if connections > len(self._warming):
+            self._warming = [
+                background(lambda: self._pool.result().open_connection(TIMEOUT)) for _ in range(connections)
+            ]
+            wait([self._pool])  # whatever the caller did beside this import would only delay the connections
 
     def _make_pool(self, connections: int) -> "EndpointPool":
         from composerkit.core.http.pools import EndpointPool

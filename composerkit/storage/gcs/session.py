@@ -19,7 +19,7 @@ class StorageSession(AuthorizedSession):
     """Signing a request, and sending it again after a 401, stay with google-auth."""
 
     def __init__(self, pool: EndpointPool) -> None:
-        super().__init__(
+        super().__init__(  # type: ignore[no-untyped-call]
             credentials.credentials(pool.endpoint), max_refresh_attempts=credentials.renewals(pool.endpoint)
         )
         self._pool = pool
