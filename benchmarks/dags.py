@@ -46,6 +46,87 @@ with DAG(
     step_{{ step - 1 }} >> step_{{ step }}
 {%- endfor %}
 '''
+# What most repositories hold: functions, a shared module, a template file, and a plugin's macro.
+HEAD = """\
+from datetime import datetime
+
+from airflow import DAG
+from OPERATORS.bash import BashOperator
+from OPERATORS.python import PythonOperator
+from DECORATORS import task
+
+from common.defaults import default_args, table_name
+
+TABLE = table_name("NAME")
+"""
+WITH_DAG = 'with DAG("NAME", schedule="CRON", start_date=datetime(2026, 1, 1), default_args=default_args("NAME")):'
+TYPICAL = [
+    f"""{HEAD}
+{WITH_DAG}
+    @task
+    def extract(day):
+        return [{{"table": TABLE, "day": day, "part": part}} for part in range(3)]
+
+    @task
+    def count(rows):
+        print(len(rows), "rows of", TABLE)
+
+    count(extract("{{{{ ds }}}}")) >> BashOperator(task_id="load", bash_command="load NAME --part 0")
+""",
+    f"""{HEAD}
+def export(table, **context):
+    import json
+
+    return json.dumps({{"table": table.upper(), "day": context["ds"]}})
+
+{WITH_DAG}
+    first = BashOperator(task_id="wait", bash_command="wait NAME --part 0 --day {{{{ macros.team.quoted(ds) }}}}")
+    second = PythonOperator(task_id="export", python_callable=export, op_kwargs={{"table": TABLE}})
+    first >> second >> BashOperator(task_id="done", bash_command="touch {{{{ run_id }}}}")
+""",
+    f"""{HEAD}from common.warehouse import Query
+
+{WITH_DAG}
+    steps = [Query(task_id=name, sql=f"sql/{{name}}.sql", params={{"table": TABLE}}) for name in ("NAME", "merge")]
+    steps[0] >> steps[1] >> BashOperator(task_id="load", bash_command="load NAME --part 0 --day {{{{ ds }}}}")
+""",
+]
+SHARED = {
+    "dags/common/__init__.py": "",
+    "dags/common/defaults.py": """\
+import os
+from datetime import timedelta
+
+def default_args(name):
+    return {"owner": name.partition("_")[0], "retries": 2, "retry_delay": timedelta(minutes=5)}
+
+def table_name(name):
+    return ".".join([os.environ.get("DATASET", "analytics"), name.lower()])
+""",
+    "dags/common/warehouse.py": """\
+from airflow.models.baseoperator import BaseOperator
+
+class Query(BaseOperator):
+    template_fields, template_ext = ("sql",), (".sql",)
+
+    def __init__(self, sql, **options):
+        super().__init__(**options)
+        self.sql = sql
+
+    def execute(self, context):
+        self.log.info(self.sql)
+""",
+    "dags/sql/merge.sql": "merge {{ params.table }} using staged on day = '{{ ds }}' when matched then delete",
+    "plugins/team.py": """\
+from airflow.plugins_manager import AirflowPlugin
+
+def quoted(text):
+    return f"'{text}'"
+
+class Team(AirflowPlugin):
+    name, macros = "team", [quoted]
+""",
+}
 # What a worker does before a task: load the file that holds its DAG.
 LOAD = """
 import sys
@@ -69,6 +150,28 @@ def make_project(root: Path, airflow: str, steps: list[int]) -> None:
     subprocess.run([*COMPOSERKIT, "generate", "-C", root], check=True, capture_output=True)
 
 
+def make_plain(root: Path, airflow: str) -> None:
+    make_project(root, airflow, [3] * FILES)
+
+
+def make_typical(root: Path, airflow: str) -> None:
+    write(root / "environments/local.yaml", f"owner: bench\nairflow: {airflow}\nbucket: ./b\n")
+    words = {"OPERATORS": AIRFLOWS[airflow].removesuffix(".bash")}
+    words["DECORATORS"] = "airflow.decorators" if airflow < "3" else "airflow.sdk"
+    for name, text in SHARED.items():
+        write(root / name, text)
+    for number in range(FILES):
+        name, text = f"table_{number}", TYPICAL[number % len(TYPICAL)]
+        for word, value in (words | {"NAME": name, "CRON": f"{number % 60} {number % 24} * * *"}).items():
+            text = text.replace(word, value)
+        write(root / f"dags/{name}.py", text)
+        if "Query" in text:
+            write(root / f"dags/sql/{name}.sql", f"select * from raw.{name} where day = '{{{{ ds }}}}'")
+
+
+PROJECTS = {"typical": make_typical, "plain": make_plain}
+
+
 def write(path: Path, text: str) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(text, encoding="utf-8")
@@ -81,7 +184,8 @@ def best(command: list[object], **options) -> Timing:
 def loader(root: Path, dags: Path):
     python = venv_for(Project(root).load("local")).python
     environ = {"AIRFLOW_HOME": str(root / "home"), "AIRFLOW__CORE__DAGS_FOLDER": str(dags)}
-    environ |= {"AIRFLOW__CORE__LOAD_EXAMPLES": "False"}
+    environ |= {"AIRFLOW__CORE__LOAD_EXAMPLES": "False", "AIRFLOW__CORE__PLUGINS_FOLDER": str(root / "plugins")}
+    environ |= {"PYTHONPATH": str(dags)}  # Airflow 3 leaves that to its DAG processor
     return lambda file, count: measure([python, "-c", LOAD, file, count], env=environ)
 
 
@@ -94,8 +198,8 @@ def static_rules(root: Path) -> dict[str, Timing]:
     }
 
 
-def deep_check(root: Path, airflow: str) -> dict[str, dict[str, Timing]]:
-    make_project(root, airflow, [3] * FILES)
+def deep_check(root: Path, airflow: str, kind: str) -> dict[str, dict[str, Timing]]:
+    PROJECTS[kind](root, airflow)
     command, edited = [*COMPOSERKIT, "check", "--deep"], root / "dags/table_0.py"
     load, original = loader(root, root / "dags"), edited.read_text(encoding="utf-8")
 
@@ -114,7 +218,7 @@ def deep_check(root: Path, airflow: str) -> dict[str, dict[str, Timing]]:
     ours |= {"unchanged": best(command, cwd=root), "one edited file": min(after_an_edit() for _ in range(2))}
     ours["a save under --watch"] = watched([*command, "--watch", "--json"], root, edit)
     return {
-        f"Deep check, {FILES:,} files, Airflow {airflow}, {case}": {"composerkit": timing, "One DagBag": peer}
+        f"Deep check, {FILES:,} {kind} files, Airflow {airflow}, {case}": {"composerkit": timing, "One DagBag": peer}
         for case, timing in ours.items()
     }
 
@@ -155,12 +259,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--deep", action="store_true", help="only the deep check")
     parser.add_argument("--airflow", choices=AIRFLOWS, help="only this version")
+    parser.add_argument("--files", choices=PROJECTS, help="only this kind of file, in the deep check")
     args = parser.parse_args()
     precompile()
     with tempfile.TemporaryDirectory() as folder:
         cases = {} if args.deep else {"Static rules, 1,000 DAG files": static_rules(Path(folder, "static"))}
         for airflow in [args.airflow] if args.airflow else AIRFLOWS:
-            cases |= deep_check(Path(folder, airflow), airflow)
+            for kind in [args.files] if args.files else PROJECTS:
+                cases |= deep_check(Path(folder, f"{airflow}-{kind}"), airflow, kind)
             if not args.deep:
                 cases[f"A task's start, 300 DAGs, Airflow {airflow}"] = task_start(
                     Path(folder, f"{airflow}-task"), airflow

@@ -1,19 +1,21 @@
 """Keeps a file's result for as long as nothing that it read has changed.
 
 A read is a letter and a name: `f` a file or folder, there or not; `l` a folder's listing; `m` a module that was looked
-for in a folder; `v` a variable; `n` the names of all variables. What Airflow and the plugins read as they start
-counts for every file.
+for in a folder; `v` a variable; `n` the names of all variables; `d` the date. What Airflow and the plugins read as they
+start counts for every file.
 """
 
+import base64
 import hashlib
 import json
 import os
 import pickle
 import re
 from collections.abc import Iterable
+from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 from msgspec.structs import replace
@@ -22,6 +24,9 @@ from composerkit.checks.dags.discovery import Files
 from composerkit.checks.deep.records import Job
 from composerkit.core.data.cache import keep, recall
 from composerkit.core.redacting import Redactor
+
+if TYPE_CHECKING:
+    from cryptography.fernet import Fernet
 
 Result = dict[str, Any]  # as the child wrote it
 
@@ -36,6 +41,7 @@ class Inputs:
     def __init__(self, files: Files, job: Job, redactor: Redactor) -> None:
         self._variables, self._redactor = job.settings | job.their_settings, redactor
         self._found: dict[str, str] = {}
+        self._today = _today()
         theirs = set(job.theirs)
         self.contents = {name: f"{f.content.sha256} {f.executable} {name in theirs}" for name, f in files.items()}
         # By folded names, since a Mac's disk takes several spellings for one file.
@@ -53,8 +59,8 @@ class Inputs:
         self._states.setdefault(f"l{folder}", set()).add(shown)
         self._states.setdefault(f"m{folder}{slash}{last.partition('.')[0]}", set()).add(shown)
 
-    def digest(self, reads: Iterable[str]) -> str:
-        return _digest([self._state(read) for read in reads])
+    def digest(self, reads: Iterable[str], purpose: str = "") -> str:
+        return _digest([purpose, *map(self._state, reads)])
 
     def is_secret(self, read: str) -> bool:
         value = self._variables.get(read[1:], "") if read.startswith("v") else ""
@@ -64,6 +70,8 @@ class Inputs:
         if read not in self._found:
             if read == "n":
                 state: object = sorted(self._variables)
+            elif read == "d":
+                state = self._today
             elif self.is_secret(read):
                 state = _sealed(self._variables[read[1:]])
             elif read.startswith("v"):
@@ -112,32 +120,53 @@ class Kept:
 
     def results(self) -> dict[str, Result]:
         return {
-            name: result
+            name: self._opened(start, reads, result)
             for name, versions in self._store["files"].items()
-            for start, digest, result in versions
-            if start in self._starts and self.inputs.digest(result["inputs"]["read"]) == digest
+            for start, reads, digest, result in versions
+            if start in self._starts and self.inputs.digest(reads) == digest
         }
 
     def add(self, start: Result, dag_files: list[str], results: Iterable[Result]) -> None:
-        if not (self._is_wanted and self._may_keep(start)):
+        if not (self._is_wanted and _is_whole(start) and not self._shows_a_secret(start)):
             return
         store, digest = self._store, self.inputs.digest(start["inputs"]["read"])
         store["starts"] = _with_newest(store["starts"], digest, start, _MOST_STARTS)
         store["lists"] = _with_newest(store["lists"], self._tree, dag_files, _MOST_VERSIONS)
         files = store["files"] = {name: store["files"].get(name, []) for name in dag_files}
+        start_is_secret = any(map(self.inputs.is_secret, start["inputs"]["read"]))
         for result in results:
             reads = result["inputs"]["read"]
-            # A slow load may be this machine's doing, and a secret may be in the result in any disguise.
-            is_quick = result.get("seconds", 0) <= start["limits"]["slow"]
+            # These may be this machine's doing, or this moment's.
             is_timeout = any("AirflowTaskTimeout" in problem["kinds"] for problem in result["problems"])
-            if is_quick and not is_timeout and not any(map(self.inputs.is_secret, reads)) and self._may_keep(result):
-                version = digest, self.inputs.digest(reads), result
+            by_chance = is_timeout or result["by_chance"] or ("d" in reads and result["problems"])
+            if _is_whole(result) and not by_chance and not self._shows_a_secret(reads):
+                # A secret that was read may be in the result in any disguise.
+                is_secret = any(map(self.inputs.is_secret, reads)) or start_is_secret or self._shows_a_secret(result)
+                stored = self._cipher(digest, reads).encrypt(json.dumps(result).encode()) if is_secret else result
+                version = digest, reads, self.inputs.digest(reads), stored
                 files[result["path"]] = [*files[result["path"]], version][-_MOST_VERSIONS:]
         keep(self.key, pickle.dumps(store))
 
-    def _may_keep(self, result: Result) -> bool:
-        inputs = result["inputs"]
-        return inputs["whole"] and not inputs["wrote"] and self._redactor.redact(text := json.dumps(result)) == text
+    def _shows_a_secret(self, value: object) -> bool:
+        return self._redactor.redact(text := json.dumps(value)) != text
+
+    def _opened(self, start: str, reads: list[str], stored: Result | bytes) -> Result:
+        return json.loads(self._cipher(start, reads).decrypt(stored)) if isinstance(stored, bytes) else stored
+
+    def _cipher(self, start: str, reads: list[str]) -> "Fernet":
+        """Its key is made of all that the result was made from, so only one who has the secrets can read it."""
+        from cryptography.fernet import Fernet
+
+        key = self.inputs.digest([*self._store["starts"][start]["inputs"]["read"], *reads], purpose=self.key)
+        return Fernet(base64.urlsafe_b64encode(key.encode()))
+
+
+def _is_whole(result: Result) -> bool:
+    return result["inputs"]["whole"] and not result["inputs"]["wrote"]
+
+
+def _today() -> str:
+    return datetime.now(UTC).date().isoformat()
 
 
 def _with_newest(entries: dict[str, Any], key: str, value: object, most: int) -> dict[str, Any]:

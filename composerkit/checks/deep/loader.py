@@ -1,6 +1,5 @@
 """A tree's report, from kept results and from Airflow for the rest."""
 
-import re
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -12,14 +11,13 @@ from msgspec.structs import replace
 
 from composerkit.checks.dags.discovery import Files
 from composerkit.checks.deep.kept import Kept, Result
-from composerkit.checks.deep.launch import Child
+from composerkit.checks.deep.launch import Child, DoesNotStart
 from composerkit.checks.deep.records import Job, LoadReport
 from composerkit.core.progress import Progress
 from composerkit.core.redacting import Redactor
 from composerkit.core.wording import counted
 
 _MOST_WARM = 4  # each holds Airflow in memory
-_BY_ATTRIBUTE = re.compile(rb"^(?![ \t]*(?:from|import|#)).*\bairflow\.[a-z_]+\.[a-z_]+\.\w", re.MULTILINE)
 
 
 class _Warm(Struct, frozen=True):
@@ -58,7 +56,6 @@ class Loader:
             self._chores.pop()()
 
     def load(self, python: Path, files: Files, job: Job, redactor: Redactor, progress: Progress) -> LoadReport:
-        job = replace(job, imports_ahead=not any(map(_relies_on_imports_of_others, _sources(files))))
         kept = Kept(python, files, job, redactor)
         start, names, results = kept.start(), kept.dag_files(), kept.results()
         place = repr((kept.key, job.settings, job.their_settings, job.theirs))
@@ -66,11 +63,15 @@ class Loader:
             progress.note(f"Unchanged since an earlier check: {unchanged:,} of {counted(len(job.expected), 'file')}")
         warms_up = self._stay_warm and place not in self._warm
         if warms_up or start is None or names is None or not results.keys() >= set(names):
-            report = self._ask(place, python, files, job, kept, list(results), progress)
+            one_by_one = replace(job, imports_ahead=False)
+            try:
+                report = self._ask(place, python, files, job, kept, list(results), progress)
+            except DoesNotStart:  # or a library ended it
+                report = self._ask(place, python, files, one_by_one, kept, list(results), progress)
             start, names, fresh = report["start"], report["names"], {each["path"]: each for each in report["files"]}
-            if misled := _misled(fresh):
+            if misled := _misled(fresh) | {name for name, each in fresh.items() if each["in_doubt"]}:
                 skip = [name for name in names if name not in misled]
-                with closing(Child(python, files, job)) as child:
+                with closing(Child(python, files, one_by_one)) as child:
                     again = child.load(job.expected, names, skip, progress, self._do_chores)
                 fresh |= {each["path"]: each for each in again["files"]}
             for each in fresh.values():  # Airflow tries dozens of options, in three spellings
@@ -122,12 +123,3 @@ def _misled(results: dict[str, Result]) -> set[str]:
         for name in written.difference(result["inputs"]["wrote"])
         if any(read in result["inputs"]["read"] for read in reads_of(name))
     }
-
-
-def _sources(files: Files) -> Iterator[bytes]:
-    return (file.read() for name, file in files.items() if name.endswith(".py"))
-
-
-def _relies_on_imports_of_others(source: bytes) -> bool:
-    """After a bare `import airflow`, `airflow.operators.bash.X` works only if something has imported that module."""
-    return b"import airflow" in source and _BY_ATTRIBUTE.search(source) is not None

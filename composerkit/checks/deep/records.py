@@ -24,7 +24,7 @@ class Job(Struct, frozen=True):
     their_settings: dict[str, str]  # variables that only code in the tree can read
     preview: PreviewRequest | None
     on_composer: bool = False
-    imports_ahead: bool = True  # Airflow's modules are imported once, and not in each fork
+    imports_ahead: bool = True  # libraries are imported once, and not in each fork
     stays: bool = False  # for further trees
     root: str = ""
     describe: bool = False  # for a diff. The files then see a fixed clock

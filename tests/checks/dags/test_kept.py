@@ -9,10 +9,11 @@ from contextlib import contextmanager
 
 import pytest
 
-from composerkit.checks.deep import kept
+from composerkit.checks.deep import kept, launch
 from composerkit.checks.deep.child.reads.sharing import only_declares
 from composerkit.checks.deep.launch import Child
 from composerkit.checks.deep.loader import Loader
+from composerkit.checks.deep.settings import sandbox
 from composerkit.core.data import cache
 from composerkit.core.progress import SILENT
 from composerkit.definitions import Project
@@ -143,14 +144,14 @@ def test_plugins_options_and_our_own_code_count_for_every_file(checked, monkeypa
 
 
 @pytest.mark.slow
-def test_what_cannot_be_seen_or_is_secret_is_not_kept(checked, results, tmp_path):
+def test_what_cannot_be_seen_is_not_kept(checked, tmp_path):
     (tmp_path / "outside").write_text("")
     unseen = {
         "process": 'os.system("true")',
-        "clock": "import datetime\ndef day():\n    return datetime.date.today()\nday()",
+        "clock": "import time\nstarted = time.time()\nassert started > 0",
+        "hour": "import datetime\ndef hour():\n    return datetime.datetime.now().hour\nhour()",
         "renamed": "from time import time as seconds\nseconds()",
         "outside": f"open({str(tmp_path / 'outside')!r}).read()",
-        "secret": 'raise ValueError(os.environ["TOKEN"].upper())',
         "a_writer": '(here / "made").write_text("")',
         "a_starter": 'os.system(f"touch {here}/touched")',
         "y_reader": '(here / "touched").read_text()',
@@ -158,17 +159,84 @@ def test_what_cannot_be_seen_or_is_secret_is_not_kept(checked, results, tmp_path
     }
     for name, code in (unseen | {"later": "import time\ndef run():\n    return time.time()"}).items():
         checked.project.write(reader(name, code))
-    assert checked.probe().failed == ["dags/secret.py", "dags/y_reader.py", "dags/z_reader.py"]
-    assert checked.probe().failed == ["dags/secret.py", "dags/y_reader.py", "dags/z_reader.py"]
+    assert checked.probe().failed == ["dags/y_reader.py", "dags/z_reader.py"]
+    assert checked.probe().failed == ["dags/y_reader.py", "dags/z_reader.py"]
     assert checked.loaded == unseen.keys()
-    assert not [path for path in results.iterdir() if b"hunter2" in path.read_bytes().lower()]
 
 
 @pytest.mark.slow
-def test_a_file_does_not_pass_on_another_files_import(checked):
-    checked.project.write(reader("first", "import airflow.sensors.weekday"))
-    checked.project.write(reader("second", "import airflow\nairflow.sensors.weekday.DayOfWeekSensor"))
-    assert checked.probe().failed == ["dags/second.py"]
+def test_a_secrets_reader_is_kept_unreadably_and_a_dates_reader_for_the_day(checked, results, monkeypatch):
+    checked.project.write(reader("secret", 'raise ValueError(os.environ["TOKEN"].upper())'))
+    checked.project.write(reader("dated", "import datetime\nday = datetime.date.today()\nassert len(os.sep) < 2"))
+    monkeypatch.setattr(kept, "_today", lambda: "Monday")
+    (first,) = checked.errors()
+    assert (checked.errors(), checked.loaded) == ([first], None)
+    assert not [path for path in results.iterdir() if b"hunter2" in path.read_bytes().lower()]
+    monkeypatch.setattr(kept, "_today", lambda: "Tuesday")
+    monkeypatch.setenv("TOKEN", "another-token")
+    assert (checked.errors() != [first], checked.loaded) == (True, {"secret", "dated"})
+
+
+LIBRARIES = {
+    "pack/__init__.py": "import os\nopen(os.environ['IMPORTS'], 'a').write('.')",
+    "pack/extra.py": "import os\nos.environ['SET_BY_EXTRA'] = '1'",
+    "pack/whole.py": "from . import extra",
+    "moody.py": "import os\nMODE = os.environ.get('MODE')",
+    "staged.py": "import os\nSTAGE = os.environ['STAGE']",
+    "pump.py": "import threading\nthread = threading.Thread(target=threading.Event().wait, daemon=True)\nthread.start()",
+    "broken.py": "1 / 0",
+    "deadly.py": "import os\nos._exit(1)",
+    "curious.py": "import lib.patch",
+}
+
+
+@pytest.fixture
+def with_libraries(checked, tmp_path, monkeypatch):
+    """On the path of Airflow's Python, as installed ones are. Gives the number of times that `pack` was imported."""
+    for name, text in LIBRARIES.items():
+        (tmp_path / "site" / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "site" / name).write_text(text)
+    more = {"PYTHONPATH": str(tmp_path / "site"), "IMPORTS": str(tmp_path / "imports")}
+    monkeypatch.setattr(launch, "sandbox", lambda *args: sandbox(*args) | more)
+    return lambda: len((tmp_path / "imports").read_text())
+
+
+@pytest.mark.slow
+def test_libraries_are_imported_once_and_no_file_can_tell(checked, with_libraries):
+    passing = {
+        "first": "import airflow.sensors.weekday, pack\nimport pack.extra\nos.environ['SET_BY_EXTRA']",
+        "indirect": "import pack.whole\npack.extra",
+        "sets_first": "os.environ['MODE'] = 'on'\nimport moody\nassert moody.MODE == 'on'",
+        "threaded": "import pump\nassert pump.thread.is_alive()",
+        "vendored": "import sys\nsys.path.insert(0, str(here / 'vendor'))\nimport moody\nmoody.VENDORED",
+    }
+    failing = {
+        "attribute": "import pack\npack.extra",
+        "breaks": "import broken",
+        "leftover": "os.environ['SET_BY_EXTRA']",
+        "second": "import airflow\nairflow.sensors.weekday.DayOfWeekSensor",
+    }
+    checked.project.write({"dags/vendor/moody.py": "VENDORED = True"})
+    for name, code in (passing | failing).items():
+        checked.project.write(reader(name, code))
+    assert checked.probe().failed == [f"dags/{name}.py" for name in failing]
+    assert with_libraries() == 2  # ahead, and for the file whose failure a hidden module might have caused
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("library", "failed"), [("deadly", ["a", "b"]), ("curious", ["b"])])
+def test_a_library_that_spoils_the_process_is_left_to_its_files(checked, with_libraries, library, failed):
+    checked.project.write({"dags/lib/patch.py": "import os\nos.patched = True"})
+    checked.project.write(reader("a", f"import {library}") | reader("b", "os.patched"))
+    assert checked.probe().failed == [f"dags/{name}.py" for name in failed]
+
+
+@pytest.mark.slow
+def test_what_a_library_read_counts_for_the_files_that_import_it(checked, with_libraries):
+    checked.project.write(reader("a", "import staged\nassert staged.STAGE == '1'"))
+    assert not checked.errors()
+    checked.set({"env"})
+    assert (checked.probe().failed, checked.loaded) == (["dags/a.py", "dags/env.py"], {"a", "env"})
 
 
 @pytest.mark.slow

@@ -12,6 +12,8 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
+from .ahead.imports import imports_of
+from .ahead.libraries import Libraries
 from .bucket_mount import mount
 from .credentials import lacked, offer_placeholders
 from .forks import in_forks
@@ -49,12 +51,6 @@ def main(job: dict[str, Any], requests: Iterator[dict[str, Any]], done: int) -> 
     watch_template_files()
     limits = loading.limits()
 
-    def import_ahead(skip: list[str]) -> None:
-        with recorder.paused():
-            modules = loading.airflow_imports(root, theirs, {f"{root}/{name}" for name in skip})
-        loading.import_ahead(modules if job["imports_ahead"] else [])
-
-    import_ahead([] if job["stays"] else first["skip"])
     faulthandler.cancel_dump_traceback_later()
 
     data_asked = mount(str(root)) if job["on_composer"] else []
@@ -66,19 +62,21 @@ def main(job: dict[str, Any], requests: Iterator[dict[str, Any]], done: int) -> 
         lacked.clear()
         return {**work(path), "data": data_asked, "lacked": lacked}
 
-    def each(work: Any, paths: list[str]) -> list[dict[str, Any]]:
-        return in_forks(partial(noted, work), paths, scratch, seconds, watcher, recorder)
+    def each(work: Any, paths: list[str], learn: Any = None) -> list[dict[str, Any]]:
+        return in_forks(partial(noted, work), paths, scratch, seconds, watcher, recorder, learn)
 
     # Plugins are the user's code too, so a fork tries them before this process does.
     folders = [str(root / "plugins")] if (root / "plugins").is_dir() else []
     plugins = each(lambda _: loading.load_plugins(watcher), folders)
     loading.warm_up(scratch, with_plugins=not any(result.get("died") for result in plugins))
     gc.enable()
+    libraries = Libraries(watcher, recorder)
+    learn = libraries.learn if job["imports_ahead"] else None
 
     def load(path: str) -> dict[str, Any]:
         with (scratch / "tally").open("ab") as tally:
             tally.write(b".")
-        return loading.load_file(path, watcher, job["preview"], describes=job["describe"])
+        return loading.load_file(path, watcher, libraries, job["preview"], describes=job["describe"])
 
     def load_shared(paths: list[str]) -> dict[str, dict[str, Any]]:
         def batch(first: str) -> dict[str, Any]:
@@ -94,9 +92,12 @@ def main(job: dict[str, Any], requests: Iterator[dict[str, Any]], done: int) -> 
         batches = each(batch, [str(first) for first in range(0, len(paths), FILES_IN_A_FORK)])
         return {result["path"]: result for done in batches for result in done.get("files", ())}
 
+    def is_slow_by_waiting(result: dict[str, Any]) -> bool:
+        return not result["problems"] and 0 < result["seconds"] - limits["slow"] < result["waited"]
+
     def load_all(paths: list[str]) -> list[dict[str, Any]]:
         shared = load_shared(paths)
-        results = [*shared.values(), *each(load, [path for path in paths if path not in shared])]
+        results = [*shared.values(), *each(load, [path for path in paths if path not in shared], learn)]
         # Few files use Airflow's database, so it is made only for them. That it is empty must not become their fault.
         if waiting := [r for r in results if any("no such table" in found["text"] for found in r["problems"])]:
             in_forks(loading.create_database, [""], scratch, SECONDS_TO_START, watcher, recorder)
@@ -104,26 +105,35 @@ def main(job: dict[str, Any], requests: Iterator[dict[str, Any]], done: int) -> 
             results += again
             for result in (*waiting, *again):
                 result["inputs"]["wrote"].append("Airflow's database")
-        # A library's first import also compiles it, so the slowest files are timed again, and time-outs alone.
+        # The machine may be busy, so the slowest files are timed again, and time-outs alone.
         late = [r["path"] for r in results if any(found["kinds"][0] in TIMEOUTS for found in r["problems"])]
         results += [again for path in late[:MOST_RETIMED] for again in each(load, [path])]
-        timed = sorted(((r["seconds"], r["path"]) for r in results if not r["problems"]), reverse=True)
         by_path = {result["path"]: result for result in results}
-        for result in each(load, [path for took, path in timed[:MOST_RETIMED] if took > limits["slow"]]):
-            by_path[result["path"]]["seconds"] = result.get("seconds", by_path[result["path"]]["seconds"])
+        timed = sorted(((r["seconds"], r["path"]) for r in results if is_slow_by_waiting(r)), reverse=True)
+        for result in each(load, [path for _, path in timed[:MOST_RETIMED]]):
+            by_path[result["path"]] |= {key: result[key] for key in ("seconds", "waited") if key in result}
+        for result in by_path.values():
+            result["by_chance"] = is_slow_by_waiting(result)
+            # A library may not survive a fork, and its time counts towards the limit.
+            is_crash = any(found["kinds"] == ["Crash"] for found in result["problems"])
+            is_late = not result["problems"] and result["seconds"] > limits["timeout"]
+            result["in_doubt"] = job["imports_ahead"] and (result.get("in_doubt") or is_crash or is_late)
         return list(by_path.values())
 
     for request in chain([first], requests):
-        if request is not first:
-            importlib.invalidate_caches()
-            import_ahead(request["skip"])
+        importlib.invalidate_caches()
         paths = [f"{root}/{name}" for name in request["names"] or ()]
         with recorder.paused():
             # Should a new Airflow list its files in a new way, the check must not pass for having seen none.
             paths = paths or loading.dag_files(root / "dags") or [f"{root}/{name}" for name in request["expected"]]
         paths = [path for path in paths if not theirs or folded(path) not in theirs]
         skip = {f"{root}/{name}" for name in request["skip"]}
-        files = load_all([path for path in paths if path not in skip])
+        wanted = [path for path in paths if path not in skip]
+        if job["imports_ahead"]:
+            with recorder.paused():
+                imports = imports_of(paths if job["stays"] and request is first else wanted, root, theirs)
+            libraries.import_ahead(imports)
+        files = load_all(wanted)
         start = {"limits": limits, "plugins": plugins, **_together([_own_reads(watcher, recorder), *plugins])}
         (scratch / "report.json").write_text(json.dumps({"start": start, "names": paths, "files": files}), "utf-8")
         os.write(done, b".")

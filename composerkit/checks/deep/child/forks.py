@@ -24,6 +24,7 @@ def in_forks(
     seconds: float,
     watcher: ImportWatcher,
     recorder: Recorder,
+    learn: Callable[[list[str]], None] | None = None,
 ) -> list[Result]:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     waiting = list(enumerate(paths))[::-1]
@@ -42,6 +43,9 @@ def in_forks(
         if pid in running:
             index = running.pop(pid)
             result = _collect(scratch / str(index), os.waitstatus_to_exitcode(status), watcher)
+            imported = result.pop("imported", [])
+            if learn and len(waiting) > 1:
+                learn(imported)
             results[index] = {"path": paths[index], **result}
     return [results[index] for index in range(len(paths))]
 

@@ -1,8 +1,6 @@
 """Loads files as Airflow's DAG processor does, on any version from 2.6."""
 
 import gc
-import importlib
-import os
 import re
 import sys
 import time
@@ -15,7 +13,7 @@ from airflow import plugins_manager, settings
 from airflow.configuration import conf
 from airflow.serialization import serialized_objects
 
-from .others import folded
+from .ahead.libraries import Libraries
 from .previews import describe_dag
 from .rehearsal.aspects import not_rehearsed, rehearse
 from .rehearsal.description.steady import hold_still
@@ -29,7 +27,6 @@ except ImportError:
     from airflow.models.dagbag import DagBag
 
 _SERIALIZER = getattr(serialized_objects, "DagSerialization", None) or serialized_objects.SerializedDAG
-_AIRFLOW_IMPORT = re.compile(rb"^(?:from|import) +(airflow\.[\w.]+)", re.MULTILINE)
 _WARM_UP = """
 from datetime import datetime
 from airflow import DAG
@@ -55,21 +52,6 @@ def limits() -> dict[str, float]:
         "interval": number("min_file_process_interval", "scheduler"),
         "processes": number("parsing_processes", "scheduler"),
     }
-
-
-def airflow_imports(root: Path, theirs: set[str], skip: set[str]) -> list[str]:
-    """`theirs` holds folded paths."""
-    paths = (os.path.join(folder, name) for folder, _, names in os.walk(root / "dags") for name in names)
-    wanted = (path for path in paths if path.endswith(".py") and path not in skip)
-    sources = (Path(path).read_bytes() for path in wanted if folded(path) not in theirs)
-    return sorted({name.decode() for source in sources for name in _AIRFLOW_IMPORT.findall(source)})
-
-
-def import_ahead(modules: list[str]) -> None:
-    """Airflow's processor, too, imports its own modules once and not in every fork."""
-    for module in modules:
-        with suppress(Exception):
-            importlib.import_module(module)
 
 
 def load_plugins(watcher: ImportWatcher) -> dict[str, Any]:
@@ -130,15 +112,15 @@ def dag_files(folder: Path) -> list[str]:
 
 
 def load_file(
-    path: str, watcher: ImportWatcher, preview: dict[str, Any] | None, *, describes: bool = False
+    path: str, watcher: ImportWatcher, libraries: Libraries, preview: dict[str, Any] | None, *, describes: bool = False
 ) -> dict[str, Any]:
     if describes:
         hold_still(watcher.root)
     watcher.failures.clear()
     watcher.modules.clear()
-    started = time.perf_counter()
+    started, worked = time.perf_counter(), time.process_time()
     bag = DagBag(path)
-    seconds = time.perf_counter() - started
+    seconds, worked = time.perf_counter() - started, time.process_time() - worked
     if path in watcher.failures:
         problems = [watcher.describe(watcher.failures[path])]
     else:
@@ -152,12 +134,17 @@ def load_file(
         except Exception as problem:
             problems.append(watcher.describe(problem))
     return {
-        "seconds": seconds,
+        "seconds": seconds + libraries.seconds,
+        "waited": seconds - worked,
+        "in_doubt": libraries.in_doubt or any(map(libraries.may_explain, watcher.failures.values())),
         "dags": dags,
         "problems": problems,
         "modules": sorted(watcher.modules),
         "rehearsal": not_rehearsed(path, pairs, "the rehearsal ended its process"),
-        "then": lambda: {"rehearsal": rehearse(path, pairs, watcher, describes=describes)},
+        "then": lambda: {
+            "rehearsal": rehearse(path, pairs, watcher, describes=describes),
+            "imported": libraries.imported,
+        },
     }
 
 

@@ -60,6 +60,9 @@ class ImportWatcher:
         """None if any may have been read."""
         return None if self._read_all else sorted(self._read)
 
+    def add_variables(self, names: Iterable[str]) -> None:
+        self._read.update(names)
+
     def forget(self) -> None:
         self._read, self._read_all = set(), False
 

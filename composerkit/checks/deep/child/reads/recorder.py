@@ -3,6 +3,7 @@
 import os
 import pathlib
 import posix
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -34,6 +35,7 @@ _SYSTEM: tuple[str, ...] = (
     "/etc/timezone/",
 )
 _SYSTEM += ("/etc/ssl/", "/etc/os-release/", "/etc/mime.types/", "/etc/httpd/", "/etc/apache/", "/etc/apache2/")
+_PROBES = re.compile(r"(\S*/)?(git (rev-parse|describe|version)|uname|ldconfig|lscpu|file -b)( .*)?")
 _LISTS_TO_IMPORT = ("importlib._bootstrap_external", "_frozen_importlib_external")
 _LISTS_FOR_PACKAGES = ("importlib.metadata", "importlib_metadata")  # what they look for is part of the key
 
@@ -50,25 +52,30 @@ class Recorder:
         self._root, self._home, self._watcher = f"{root}/", f"{scratch}/home/", watcher
         installed = (scratch, sys.prefix, sys.base_prefix)
         self._fixed = (*_SYSTEM, *(f"{path}/" for each in installed for path in (each, os.path.realpath(each))))
-        self._tripwire = Tripwire(self.lose_sight)
+        self._tripwire = Tripwire(self.lose_sight, lambda: self.read.add("d"))
         self._is_on = True
         self._copying: object = None  # the step that last went through all variables
         self.forget()
         self._watch()
 
     def forget(self) -> None:
-        self._read: set[str] = set()
+        self.read: set[str] = set()
         self._wrote: set[str] = set()
         self._sees_all = True
 
     def forget_paths(self) -> None:
-        self._read = {read for read in self._read if read.startswith("v")}  # a library may remember a variable
+        self.read = {read for read in self.read if read.startswith("v")}  # a library may remember a variable
+
+    def add(self, reads: set[str]) -> None:
+        """Those that a library made ahead of this fork."""
+        self.read |= reads
+        self._watcher.add_variables(read[1:] for read in reads if read.startswith("v"))
 
     def lose_sight(self) -> None:
         self._sees_all = False
 
     def inputs(self) -> dict[str, Any]:
-        return {"read": sorted(self._read), "wrote": sorted(self._wrote), "whole": self._sees_all}
+        return {"read": sorted(self.read), "wrote": sorted(self._wrote), "whole": self._sees_all}
 
     @contextmanager
     def paused(self) -> Iterator[None]:
@@ -97,7 +104,7 @@ class Recorder:
             name = path[:-1]
             self.lose_sight()
         if kind != "w":
-            self._read.add(kind + name)
+            self.read.add(kind + name)
         elif self._watcher.is_users_turn:
             self._wrote.add(name)
 
@@ -118,8 +125,18 @@ class Recorder:
                     self._note("w", path)
         elif event == "sqlite3.connect" and str(first) == f"{self._home}airflow.db":
             pass  # it has no tables, and the files for which they are made are marked there
-        elif self._is_on and self._watcher.is_users_turn:
+        elif self._is_on and self._watcher.is_users_turn and not self._asks_about_the_machine(event, arguments):
             self.lose_sight()
+
+    def _asks_about_the_machine(self, event: str, arguments: tuple[Any, ...]) -> bool:
+        """As libraries do to find their version or the system's. The answer has nothing to do with the tree."""
+        if event not in ("subprocess.Popen", "os.posix_spawn"):
+            return False
+        frame: Any = sys._getframe(3)
+        while frame.f_globals.get("__name__") == "subprocess":
+            frame = frame.f_back
+        is_the_trees = self._root[:-1] in f"{frame.f_code.co_filename} {os.getcwd()} {arguments[:3]}"
+        return not is_the_trees and _PROBES.fullmatch(" ".join(map(str, arguments[1]))) is not None
 
     def _listed(self, folder: Any) -> None:
         frame: Any = sys._getframe(3)  # past `_audit` and the hook
@@ -172,13 +189,13 @@ class Recorder:
             counts = recorder._is_on and not name.startswith("AIRFLOW__")  # options are part of the key
             # Libraries copy all variables as they start.
             if counts and (recorder._watcher.is_users_turn or _caller() != recorder._copying):
-                recorder._read.add(f"v{name}")
+                recorder.read.add(f"v{name}")
             return get(self, key)
 
         def iterate(self: object) -> Any:
             recorder._copying = _caller()
             if recorder._is_on and recorder._watcher.is_users_turn:
-                recorder._read.add("n")
+                recorder.read.add("n")
             return each(self)
 
         finder.find_spec, environ.__getitem__, environ.__iter__ = find_spec, getitem, iterate
