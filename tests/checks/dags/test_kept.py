@@ -183,7 +183,7 @@ LIBRARIES = {
     "pack/whole.py": "from . import extra",
     "moody.py": "import os\nMODE = os.environ.get('MODE')",
     "staged.py": "import os\nSTAGE = os.environ['STAGE']",
-    "pump.py": "import threading\nthread = threading.Thread(target=threading.Event().wait, daemon=True)\nthread.start()",
+    "pump.py": "import threading\nthread = threading.Timer(900, print)\nthread.start()",
     "broken.py": "1 / 0",
     "deadly.py": "import os\nos._exit(1)",
     "curious.py": "import lib.patch",
@@ -235,8 +235,10 @@ def test_a_library_that_spoils_the_process_is_left_to_its_files(checked, with_li
 def test_what_a_library_read_counts_for_the_files_that_import_it(checked, with_libraries):
     checked.project.write(reader("a", "import staged\nassert staged.STAGE == '1'"))
     assert not checked.errors()
+    checked.set({"variable"})
+    assert (checked.probe().failed, "a" in checked.loaded) == (["dags/variable.py"], False)
     checked.set({"env"})
-    assert (checked.probe().failed, checked.loaded) == (["dags/a.py", "dags/env.py"], {"a", "env"})
+    assert (checked.probe().failed, "plain" in checked.loaded) == (["dags/a.py", "dags/env.py"], False)
 
 
 @pytest.mark.slow

@@ -68,7 +68,7 @@ class Libraries:
         with self._recorder.paused():
             before, own, variables = set(sys.modules), set(self._watcher.modules), dict(os.environ)
         self._running.append(_Library())
-        builtins.__import__ = self._noted_import  # type: ignore[assignment]
+        builtins.__import__ = self._noted_import
         read = self._recorder.read
         self._recorder.read = set()
         gc.disable()
