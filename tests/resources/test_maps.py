@@ -97,3 +97,12 @@ def test_a_new_kind_is_one_module_and_reaches_self_hosted_airflow(tmp_path, monk
     del sys.modules[f"{airflow.__name__}.gadgets"]
     assert {"gadgets", "variables"} <= kinds
     assert not {"things", "packages"} & kinds
+
+
+def test_a_deploy_knows_of_a_new_kind(project, tmp_path, monkeypatch):
+    source = "from tests.resources.test_maps import Things\nclass Widgets(Things):\n    kind = 'widgets'\n"
+    (tmp_path / "widgets.py").write_text(source + "    def declared(self): return {'a': '1'}\n")
+    monkeypatch.setattr(airflow, "__path__", [*airflow.__path__, str(tmp_path)])
+    output = project.write({"dags/a.txt": "1"}).run("deploy", "local", "--skip-deep-check").output
+    del sys.modules[f"{airflow.__name__}.widgets"]
+    assert "The widgets are not applied" in output

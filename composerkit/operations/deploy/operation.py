@@ -25,6 +25,9 @@ from composerkit.operations.promote import Promote
 from composerkit.operations.rollback.operation import Destination, Rollback
 from composerkit.operations.sync.operation import Sync
 from composerkit.releases.formats.state import NONE_CONFIRMED, NOT_PROVEN, Release, State
+from composerkit.resources import airflow
+from composerkit.resources.airflow.variables import Variables
+from composerkit.resources.base import resources_in
 from composerkit.resources.model import Step
 
 _TIME_TO_PARSE = 120  # seconds, however long the nodes took
@@ -93,12 +96,13 @@ class Deploy(Operation[DeployPlan, DeployResult]):
         context, env = self.context, self.context.env
         if not context.platform.pulls_releases:
             return True
-        if not (env.pools or env.connections or env.variables or (state and state.owner(env.owner).settings)):
+        declared = [resource.kind for resource in resources_in(airflow, context.platform) if resource.names()]
+        if not (declared or (state and state.owner(env.owner).settings)):
             return False
         if context.platform.resources():
             return True
-        if env.pools or env.connections:
-            context.progress.warn(f"Pools and connections are not applied: {no_airflow(env)}")
+        if left := [kind for kind in declared if kind != Variables.kind]:  # those arrive with the release
+            context.progress.warn(f"The {' and '.join(left)} are not applied: {no_airflow(env)}")
         return False
 
     def is_guarded(self, plan: DeployPlan) -> bool:

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
+from io import BytesIO
 from typing import IO, TypeVar
 
 import aiohttp
@@ -147,7 +148,7 @@ async def _exchange(
     if reply.ok or about_an_object or reply.status in (412, 416):
         return reply
     response = requests.Response()
-    response.status_code, response.reason, response._content = reply.status, reply.reason or "", body
+    response.status_code, response.reason, response.raw = reply.status, reply.reason or "", BytesIO(body)
     response.request = requests.Request(request.method, str(request.url)).prepare()
     raise from_http_response(response)
 
