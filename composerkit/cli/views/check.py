@@ -13,16 +13,17 @@ from composerkit.cli.output import say, show_findings, show_problem
 from composerkit.cli.progress import TerminalProgress
 from composerkit.cli.signals import stop_on_signal
 from composerkit.core.errors import Failure, Refusal
+from composerkit.core.findings import Finding
 from composerkit.core.wording import counted
 from composerkit.operations.check.operation import CheckResult
 
 SHOWN_OF_A_RULE = 5
 
 
-def show_check(result: CheckResult, *, verbose: bool) -> None:
+def show_folded(findings: Sequence[Finding], *, verbose: bool) -> None:
     """One habit repeated in every file must not bury the rest. Errors are never folded."""
     warnings: Counter[str] = Counter()
-    for finding in result.findings:
+    for finding in findings:
         warnings[finding.rule] += finding.severity == "warning"
         if verbose or finding.severity == "error" or warnings[finding.rule] <= SHOWN_OF_A_RULE:
             show_findings([finding])
@@ -30,6 +31,10 @@ def show_check(result: CheckResult, *, verbose: bool) -> None:
         by_rule = ", ".join(f"{count:,} {rule}" for rule, count in warnings.most_common() if count)
         folded = "" if verbose else f" The first {SHOWN_OF_A_RULE} of each are shown; --verbose lists all."
         say(f"Warnings by rule: {by_rule}.{folded}")
+
+
+def show_check(result: CheckResult, *, verbose: bool) -> None:
+    show_folded(result.findings, verbose=verbose)
     counts = (("error", result.errors), ("warning", result.warnings))
     totals = " and ".join(counted(count, noun) for noun, count in counts if count)
     say(" ".join([f"Checked {', '.join(result.environments)}: {totals or 'no findings'}.", *_coverage(result)]))

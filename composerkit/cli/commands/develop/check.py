@@ -1,20 +1,26 @@
+from collections.abc import Sequence
 from typing import BinaryIO
 
 import click
 import msgspec
 
-from composerkit.cli.options import current_project, directory_option, environment_argument, example, json_option
+from composerkit.cli.options import current_project, dry_run_option, environment_argument, example, json_option
 from composerkit.cli.output import show_json
-from composerkit.cli.progress import TerminalProgress
+from composerkit.cli.runner import Runner, with_runner
 from composerkit.core.errors import Refusal
+from composerkit.operations.common.guards import GUARDS
 
 
 @click.command(
-    "check", epilog=example("check", "check prod --deep", "check --strict --code-quality gl-code-quality-report.json")
+    "check",
+    epilog=example(
+        "check", "check prod --deep", "check --fix", "check --strict --code-quality gl-code-quality-report.json"
+    ),
 )
 @environment_argument("envs", nargs=-1, metavar="[ENV]...")
 @click.option("--deep", is_flag=True, help="Also resolve the packages and import the DAGs under the real Airflow.")
 @click.option("--watch", is_flag=True, help="Stay running, and check on every save.")
+@click.option("--fix", is_flag=True, help="First make the edits that are certain. With --dry-run, only show them.")
 @click.option("--strict", is_flag=True, help="Fail on warnings too.")
 @click.option(
     "--code-quality",
@@ -24,10 +30,9 @@ from composerkit.core.errors import Refusal
     help="Also write the findings as a GitLab Code Quality report. With -, print only that.",
 )
 @click.option("--verbose", "-v", "verbose", is_flag=True, help="List every warning, not only the first few of a rule.")
-@json_option
-@directory_option
+@with_runner(dry_run_option, json_option, guards=[guard for guard in GUARDS if guard.scope == "fix"])
 def command(
-    envs: tuple[str, ...], deep: bool, watch: bool, strict: bool, report: BinaryIO | None, verbose: bool, as_json: bool
+    envs: tuple[str, ...], deep: bool, watch: bool, fix: bool, strict: bool, report: BinaryIO | None, runner: Runner
 ) -> None:
     """Check definitions, requirements and DAGs, with no credentials.
 
@@ -36,12 +41,18 @@ def command(
     from composerkit.cli.views.check import show_check
     from composerkit.cli.views.code_quality import code_quality_report, show_annotations
     from composerkit.operations.check.operation import check
+    from composerkit.operations.fix.hints import with_hints
 
+    as_json, verbose = runner.as_json, runner.verbose
     report_only = report is not None and report.name in ("-", "<stdout>")
     if report_only and as_json:
         raise click.UsageError("--json and --code-quality - would both print. Give --code-quality a file.")
     if watch and report is not None:
         raise click.UsageError("--watch does not go with --code-quality.")
+    if fix and (watch or report_only):
+        raise click.UsageError("--fix does not go with --watch, or with --code-quality -.")
+    if not fix and (runner.dry_run or runner.waivers.flags):
+        raise click.UsageError("--dry-run and --edit-uncommitted go with --fix. Without that, check changes nothing.")
     project = current_project()
     if watch:
         from composerkit.cli.views.check import show_watch
@@ -49,14 +60,32 @@ def command(
         click.get_current_context().exit(
             show_watch(project.root, envs, deep=deep, strict=strict, verbose=verbose, as_json=as_json)
         )
-    with TerminalProgress() as progress:
-        result = check(project, envs, deep=deep, progress=progress)
+    edited = _fix(envs or project.names, runner) if fix and project.names else {}
+    if runner.dry_run and project.names:
+        return
+    result = check(project, envs, deep=deep, progress=runner.progress)
+    result = result if fix else with_hints(project, result)
+    runner.progress.clear()
     if report is not None:
         report.write(msgspec.json.encode(code_quality_report(result.findings, project.root)) + b"\n")
     if as_json:
-        show_json(result)
+        show_json(msgspec.structs.asdict(result) | edited)
     elif not report_only:
         show_check(result, verbose=verbose or strict)
         show_annotations(result.findings, project.root)
     if result.errors or (strict and result.warnings):
         click.get_current_context().exit(Refusal.exit_code)
+
+
+def _fix(names: Sequence[str], runner: Runner) -> dict[str, object]:
+    """Gives the keys that --json has beside those of the check."""
+    from composerkit.cli.views.fix import FixView
+    from composerkit.operations.fix.operation import Fixed, FixForNow
+
+    operation, view = FixForNow(runner.context(current_project().load(names[0])), names), FixView[Fixed]()
+    plan, result = runner.perform(operation, view)
+    if result is None:
+        runner.finish(view, plan, result)
+    elif not runner.as_json:
+        view.show_edited(plan, result.originals)
+    return {"changed": plan.pending, **view.document(plan, result)}

@@ -26,12 +26,12 @@ def show_diff(found: Diff, *, verbose: bool) -> None:
         say(f"\n{title}")
         for dag in dags:
             say(f"  {SIGNS[dag.status]} {dag.dag_id} ({dag.file})", color=_COLORS[SIGNS[dag.status]])
-            _show(list(outline(dag)), most)
+            show_lines(list(outline(dag)), most)
     show_changes(found.changes, verbose=verbose)
     for file in found.files:
         if file.lines is not None:
             say(f"\n{SIGNS[file.status]} {file.name}", color=_COLORS[SIGNS[file.status]])
-            _show(file.lines, None)
+            show_lines(file.lines, None)
     say()
     for note in notes(found):
         say(note)
@@ -45,7 +45,7 @@ def show_diff(found: Diff, *, verbose: bool) -> None:
 def show_changes(changes: Iterable[Change], *, verbose: bool, err: bool = False) -> None:
     for change in changes:
         say(f"\n{heading(change, every=verbose)}", color="cyan", err=err)
-        _show(change.lines, None if verbose else _MOST_LINES, err=err)
+        show_lines(change.lines, None if verbose else _MOST_LINES, err=err)
 
 
 def show_outcomes(outcomes: Sequence[Outcome], *, verbose: bool = False, err: bool = False) -> None:
@@ -57,12 +57,12 @@ def show_outcomes(outcomes: Sequence[Outcome], *, verbose: bool = False, err: bo
             alike.setdefault(tuple(each.reasons), []).append(each.dag_id or each.file)
         for reasons, names in alike.items() if color else ():
             say(f"{words.capitalize()}: {', '.join(names)}", color=color, err=err)
-            _show(list(reasons), None if verbose else _MOST_REASONS, err=err)
+            show_lines(list(reasons), None if verbose else _MOST_REASONS, err=err)
         counts += [f"{sum(map(len, alike.values())):,} {words}"] if alike or not color else []
     say(f"DAGs: {', '.join(counts)}.", err=err)
 
 
-def _show(lines: list[str], most: int | None, *, err: bool = False) -> None:
+def show_lines(lines: list[str], most: int | None, *, err: bool = False) -> None:
     for line in folded(lines, most):
         say(f"    {line}", color=_COLORS.get(line[:1]), err=err)
 

@@ -11,22 +11,25 @@ from composerkit.core.errors import Refusal, WrongUsage
     epilog=options.example(
         "env upgrade prod",
         "env upgrade prod --to composer-3-airflow-2.11.1-build.21 --dry-run",
+        "env upgrade prod --to 3.3 --fix",
         "env upgrade local --to 3.3",
         "env upgrade prod --abandon",
     ),
 )
 @options.environment_argument()
 @click.option("--to", metavar="IMAGE|VERSION", help="The target. Without it, the allowed ones are listed.")
+@click.option("--fix", is_flag=True, help="Only edit the project for the target, and report what is left.")
 @click.option("--abandon", is_flag=True, help="Give up an unfinished upgrade, and unpause what it paused.")
 @click.option("--as", "new_name", metavar="NAME", help="Side by side: the name of the new environment's definition.")
 @click.option("--cut-over", is_flag=True, help="Side by side: let the DAGs run on in the new environment.")
 @click.option("--local", is_flag=True, help="Upgrade the database of this machine's rehearsal, not the real one.")
 @click.option("--skip-deep-check", is_flag=True, help="Do not resolve the packages or import the DAGs here.")
 @options.seconds_option("--wait-for-airflow", 900, "How long the new Airflow may take to parse every DAG.")
-@changes_something("owner", "commit", "tasks", "upgrade")
+@changes_something("owner", "commit", "tasks", "upgrade", "fix")
 def command(
     env: str,
     to: str | None,
+    fix: bool,
     abandon: bool,
     new_name: str | None,
     cut_over: bool,
@@ -46,6 +49,11 @@ def command(
 
     if abandon and to is not None:
         raise WrongUsage("give --to or --abandon, not both.")
+    if fix and (to is None or new_name or cut_over or local):
+        raise WrongUsage("--fix needs --to. It changes no environment, so it takes no --as, --cut-over or --local.")
+    if fix and to:
+        _fix(env, to, runner, deep=not skip_deep_check)
+        return
     context = runner.context(options.load_bucket_environment(env) if abandon else options.load_environment(env))
     if abandon:
         operation = abandon_upgrade(context, local=local)
@@ -62,6 +70,19 @@ def command(
         )
         operation = upgrade_to(context, Requested.parse(to), chosen, local=local)
     runner.run(operation, UpgradeView())
+
+
+def _fix(env: str, to: str, runner: Runner, *, deep: bool) -> None:
+    from composerkit.cli.views.fix import UpgradeFixView
+    from composerkit.operations.env.upgrade.targets import Requested
+    from composerkit.operations.fix.for_upgrade import FixForUpgrade
+
+    operation = FixForUpgrade(runner.context(options.load_environment(env)), Requested.parse(to), deep=deep)
+    view = UpgradeFixView(verbose=runner.verbose)
+    plan, result = runner.perform(operation, view)
+    runner.finish(view, plan, result)
+    if result and result.has_failures:
+        click.get_current_context().exit(Refusal.exit_code)
 
 
 def _agrees(question: str) -> bool:

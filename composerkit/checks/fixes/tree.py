@@ -1,0 +1,196 @@
+"""Finds the edits for a whole tree: which DAGs each file serves, and what is therefore certain in it."""
+
+import ast
+import re
+from codecs import BOM_UTF8
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator
+
+from composerkit.catalog import Target
+from composerkit.checks.analysis.declarations import Declaration
+from composerkit.checks.analysis.imports import modules_along
+from composerkit.checks.analysis.names import keyword
+from composerkit.checks.analysis.parsing import compile_error, parse
+from composerkit.checks.dags.discovery import Files, loaded_files, option, switch
+from composerkit.checks.dags.program import Program
+from composerkit.checks.fixes.calls import call_edits, factories_in, option_edits, past_edits, schedule_edits
+from composerkit.checks.fixes.context_keys import context_edits, uses_in
+from composerkit.checks.fixes.dates import MENTION, Dates, dates_for
+from composerkit.checks.fixes.imports import MORE_MOVES, airflow_imports, airflow_names, import_edits
+from composerkit.checks.fixes.ruff_fixes import Move, moves_of, ruff_edits
+from composerkit.checks.fixes.source import Edit, Module, apply
+from composerkit.checks.fixes.templates import string_edits, template_edits
+from composerkit.definitions import Environment
+
+Allows = Callable[[str, Edit], bool]  # takes an object name
+
+_TEMPLATES = (".sql", ".sh", ".bash", ".hql")  # these may also be named in part, as in f"sql/{table}.sql"
+_NO_TEMPLATES = (".py", ".md", ".rst", ".zip")
+_MOST_ROUNDS = 5  # a moved class may have a renamed argument, which Ruff sees only afterwards
+
+
+class TreeFixer:
+    """`texts` has the result by object name, without byte-order marks, and `made` what led to it."""
+
+    def __init__(self, files: Files, before: Environment, target: Target, allows: Allows) -> None:
+        assert before.target
+        self._files, self._before, self._target, self._allows = files, before, target, allows
+        self._was_on_2 = before.target.airflow < (3,)
+        self._program = Program(files, loaded_files(files, before), {})
+        self.texts: dict[str, bytes] = {}
+        self.made: dict[str, list[Edit]] = defaultdict(list)
+        self.unreadable: list[str] = []
+        self._modules: dict[str, Module] = {}
+        for name in sorted(self._program.modules):
+            if not self._read(name, files[name].read().removeprefix(BOM_UTF8)):
+                self.unreadable.append(name)
+        self._imported = {path for facts in self._program.modules.values() for _, path in facts.imports}
+        self._reaches = [self._reach(name) for name in self._program.loaded]
+
+    @property
+    def dags(self) -> list[Declaration]:
+        return [dag for facts in self._program.modules.values() for dag in facts.dags]
+
+    def airflow_modules(self) -> set[str]:
+        """Those that the edited code cannot do without."""
+        return {path for module in self._modules.values() for _, _, path in airflow_imports(module)}
+
+    def fix(self, modernises: Callable[[str], bool]) -> None:
+        """`modernises` says of a file whether to change the names too that still work."""
+        uses, factories = uses_in(self._modules), factories_in(self._modules)
+        dates = {name: self._dates([name]) for name, module in self._modules.items() if MENTION.search(module.data)}
+
+        def own_edits(module: Module) -> Iterator[Edit]:
+            yield from option_edits(module, self._target)
+            if self._target.airflow >= (3,):
+                yield from call_edits(module, factories, self._modules)
+                if self._was_on_2:
+                    yield from schedule_edits(module)
+                    yield from past_edits(module)
+                if known := dates.get(module.name):
+                    yield from string_edits(module, known)
+                    yield from context_edits(module, known, uses)
+
+        pending = list(self._modules)
+        for _ in range(_MOST_ROUNDS):
+            counts = {name: len(self.made[name]) for name in pending}
+            for name in pending:
+                while self._make(name, own_edits(self._modules[name])):
+                    pass
+            if self._target.airflow >= (3,):
+                self._ask_ruff(pending, modernises)
+            pending = [name for name in pending if len(self.made[name]) > counts[name]]
+        if self._target.airflow >= (3,):
+            self._fix_template_files()
+
+    def _ask_ruff(self, names: list[str], modernises: Callable[[str], bool]) -> None:
+        by_name = defaultdict(list)
+        for module, edit in ruff_edits([self._modules[name] for name in names]):
+            by_name[module.name].append(edit)
+        for name, edits in by_name.items():
+            self._make(name, edits)
+        paths = {name: airflow_names(self._modules[name]) for name in names}
+        moves = moves_of({path for each in paths.values() for path in each}) | MORE_MOVES
+        for name in names:
+            wanted = {path: moves[path] for path in sorted(paths[name] & moves.keys())}
+            self._move(name, {path: move for path, move in wanted.items() if not move.still_works or modernises(name)})
+
+    def _move(self, name: str, moves: dict[str, Move]) -> None:
+        path = name.partition("/")[2].removesuffix(".py").removesuffix("/__init__").replace("/", ".")
+
+        def is_exported(local: str) -> bool:
+            return not self._imported.isdisjoint((f"{path}.{local}", f"{path}.*"))
+
+        while any(self._make(name, [edit]) for edit in import_edits(self._modules[name], moves, is_exported)):
+            pass
+
+    def _make(self, name: str, edits: Iterable[Edit]) -> bool:
+        """An edit after which the file would not compile is left out."""
+        allowed = [edit for edit in edits if self._allows(name, edit)]
+        for attempt in [allowed, *([edit] for edit in allowed)] if allowed else ():
+            data, made = apply(self._modules[name].data, attempt)
+            if data != self._modules[name].data and not compile_error(data) and self._read(name, data):
+                self.texts[name] = data
+                self.made[name] += made
+                return True
+        return False
+
+    def _read(self, name: str, data: bytes) -> bool:
+        is_utf_8 = data.decode(errors="ignore").encode() == data
+        if tree := parse(data) if is_utf_8 else None:
+            self._modules[name] = Module(name, data, tree)
+        return tree is not None
+
+    def _fix_template_files(self) -> None:
+        dbt = tuple(name.removesuffix("dbt_project.yml") for name in self._files if name.endswith("/dbt_project.yml"))
+        names = [name for name in self._files if not name.endswith(_NO_TEMPLATES) and not name.startswith(dbt)]
+        names = [name for name in names if self._files[name].content.size < 1_000_000]
+        texts = {name: data for name in names if b"{" in (data := self._files[name].read().removeprefix(BOM_UTF8))}
+        for name in (name for name, data in texts.items() if MENTION.search(data)):
+            users, includers = self._users_of(name, texts)
+            dates = self._dates(users) if users else {}
+            for includer in includers:  # an included file sees the variables of the one that includes it
+                own = re.findall(rb"\{%-?\s*(?:set|with|for)\s+(\w+)", texts[includer])
+                dates = {key: value for key, value in dates.items() if key.encode() not in own}
+            edits = template_edits(texts[name].decode(errors="replace"), texts[name], dates)
+            data, made = apply(texts[name], [edit for edit in edits if self._allows(name, edit)])
+            if made:
+                self.texts[name], self.made[name] = data, made
+
+    def _users_of(self, name: str, templates: dict[str, bytes]) -> tuple[set[str], list[str]]:
+        """The modules that name a file, be it through other files; and those other files."""
+        users, chain = set(), [name]
+        for link in chain:
+            base = link.rpartition("/")[2].encode()
+            word = re.compile(rb"(?<![\w.-])%s(?![\w.])" % re.escape(base))
+            users |= {
+                each for each, module in self._modules.items() if base in module.data and word.search(module.data)
+            }
+            chain += [
+                each for each, data in templates.items() if base in data and word.search(data) and each not in chain
+            ]
+        if not users and name.endswith(_TEMPLATES):
+            computed = re.compile(rb"""(?:[}*'"]|%%s)\.%s['"]""" % name.rpartition(".")[2].encode())
+            users = {each for each, module in self._modules.items() if computed.search(module.data)}
+        return users, chain[1:]
+
+    def _reach(self, name: str) -> set[str]:
+        """The file, and all of the project that it imports."""
+        queue, seen = [name], {name}
+        for each in queue:
+            paths = (path for _, path in self._program.modules[each].imports)
+            new = {module for path in paths for module, _ in modules_along(path, self._program.modules)} - seen
+            queue += new
+            seen |= new
+        return seen
+
+    def _dates(self, names: Collection[str]) -> Dates:
+        """What may be replaced in these modules, given every DAG that they help to build."""
+        related = {name for reach in self._reaches if not reach.isdisjoint(names) for name in reach}
+        if not any(self._program.modules[name].dags for name in related):
+            related = set(self._program.modules)
+        dags = [dag for name in related for dag in self._program.modules[name].dags]
+        modules = [self._modules[name] for name in related if name in self._modules]
+        imports = " ".join(path for module in modules for path in module.names.imports.values() if "airflow." in path)
+        if re.search("Dataset|Asset", imports) and any(dag.schedule is False for dag in dags):
+            return {}  # on Airflow 3, a run that an asset triggers has no date at all
+        intervals = switch(self._before, "scheduler", "create_cron_data_intervals", default=self._was_on_2)
+        zone = option(self._before, "core", "default_timezone") or "UTC"
+        dates = dates_for(dags, intervals=intervals and "timetable" not in imports.lower(), zone=zone)
+        own = {name for module in modules for name in _own_variables(module, modules)}
+        return {name: date for name, date in dates.items() if name not in own}
+
+
+def _own_variables(module: Module, related: list[Module]) -> Iterator[str]:
+    """The names that the project itself gives to templates: as macros, or when it renders one."""
+    for call in module.calls:
+        given = [keyword(call, "user_defined_macros")]
+        if getattr(call.func, "attr", "") == "render":
+            yield from (each.arg for each in call.keywords if each.arg)
+            given += [*call.args[:1], *(each.value for each in call.keywords if not each.arg)]
+        for node in filter(None, given):
+            if (entries := module.names.entries(node)) is not None:
+                yield from entries
+            else:
+                tables = (each for other in related for each in other.parents if isinstance(each, ast.Dict))
+                yield from (str(key.value) for table in tables for key in table.keys if isinstance(key, ast.Constant))

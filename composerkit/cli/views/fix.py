@@ -1,0 +1,48 @@
+"""The edits of `--fix`, and for an upgrade what they have achieved."""
+
+from composerkit.cli.output import say
+from composerkit.cli.views.base import View
+from composerkit.cli.views.check import show_folded
+from composerkit.cli.views.diff.text import show_changes, show_lines, show_outcomes
+from composerkit.core.wording import counted, some
+from composerkit.operations.common.operation import R
+from composerkit.operations.fix.for_upgrade import FixedForUpgrade
+from composerkit.operations.fix.operation import FixPlan
+
+
+class FixView(View[FixPlan, R]):
+    def show_plan(self, plan: FixPlan, *, verbose: bool, err: bool) -> None:
+        for file in plan.shown:
+            say(f"~ {file.file}: {some(file.edits, len(file.edits) if verbose else 4)}", color="yellow", err=err)
+            show_lines(file.lines, None, err=err)
+
+    def nothing_to_do(self, plan: FixPlan) -> str:
+        return "There is no edit that is certain."
+
+    def document(self, plan: FixPlan, result: R | None) -> dict[str, object]:
+        return {"files": plan.shown} | super().document(plan, result)
+
+    def show_edited(self, plan: FixPlan, originals: str | None) -> None:
+        kept = f" What git does not hold of them is kept in {originals}/." if originals else ""
+        say(f"Edited {counted(len(plan.files), 'file')}.{kept}" if plan.pending else self.nothing_to_do(plan))
+
+
+class UpgradeFixView(FixView[FixedForUpgrade]):
+    def __init__(self, *, verbose: bool) -> None:
+        self._verbose = verbose
+
+    def show_result(self, plan: FixPlan, result: FixedForUpgrade) -> None:
+        self.show_edited(plan, result.originals)
+        if result.diff:
+            say(f"\nThe working tree on {result.to}, against {result.diff.old} on its own Airflow")
+            show_changes(result.diff.changes, verbose=self._verbose)
+            say()
+            show_outcomes(result.diff.outcomes, verbose=self._verbose)
+        else:
+            say(f"What the DAGs do was not compared: {result.not_compared}", color="yellow")
+        if result.left:
+            say("\nLeft for a person:")
+            show_folded(result.left, verbose=self._verbose)
+        errors = sum(finding.severity == "error" for finding in result.left)
+        left = f"{counted(errors, 'error')} and {counted(len(result.left) - errors, 'warning')}"
+        say(f"On {result.to}, {left} are left. No environment was changed.")
