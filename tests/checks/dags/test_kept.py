@@ -10,7 +10,7 @@ from contextlib import contextmanager
 import pytest
 
 from composerkit.checks.deep import kept, launch
-from composerkit.checks.deep.child.reads.sharing import only_declares
+from composerkit.checks.deep.child.ahead.traces import leaves_no_trace, read_module
 from composerkit.checks.deep.launch import Child
 from composerkit.checks.deep.loader import Loader
 from composerkit.checks.deep.settings import sandbox
@@ -294,14 +294,52 @@ def test_files_that_share_a_fork_get_their_own_results(project, results, version
     assert len(found.dags) == 19
 
 
+@pytest.mark.slow
+def test_a_fork_forgets_a_shared_module_between_files(checked):
+    head = "from airflow import DAG\nfrom airflow.operators.python import PythonOperator\nfrom lib.state import *\n"
+    body = "assert not SEEN\nSEEN.append(1)\nwith DAG('NAME', schedule=None):\n"
+    body += "    PythonOperator(task_id='t', python_callable=run)"
+    state = "SEEN = []\ndef run():\n    from lib.late import helper"
+    checked.project.write({"dags/lib/state.py": state, "dags/lib/late.py": "helper = 1"})
+    checked.project.write({f"dags/a{n}.py": head + body.replace("NAME", f"a{n}") for n in range(6)})
+    assert not checked.errors()
+    checked.project.write({"dags/lib/late.py": "renamed = 1"})
+    assert (len(checked.errors()), checked.loaded) == (1, {f"a{n}" for n in range(6)})
+
+
+def is_harmless(code, helper="", **options):
+    head = "import os\nfrom airflow import DAG\nfrom airflow.decorators import task\nfrom lib import *\n"
+    return leaves_no_trace([read_module(text.encode(), "") for text in (head + code, helper)], {"lib"}, **options)
+
+
 @pytest.mark.parametrize(
     "code",
-    ["import os", "DAG.x = 1", "setattr(DAG, 'x', 1)", "from airflow import settings", "x.update(a=1)", "x['a'] = 1"],
+    [
+        "DAG.x = 1",
+        "setattr(DAG, 'x', 1)",
+        "os.chdir('/')",
+        "import sys\nsys.path.append('x')",
+        "from airflow import settings\nprint(settings)",
+        "from pandas import *",
+        "import pendulum\npendulum.set_local_timezone('UTC')",
+        "DAG.FIELDS.append('x')",
+        "DAG.FIELDS['a'] = 1",
+        "def patch():\n    DAG.x = 1\ndef call():\n    patch()\ncall()",
+        "class Mine(DAG):\n    def __init__(self):\n        self.template_fields.append('x')",
+        "from lib import patch as mend\nmend()",
+        "DAG('a', user_defined_macros={'m': patch})",
+    ],
 )
-def test_a_file_that_could_change_shared_state_gets_its_own_fork(code):
-    declares = b"from airflow import DAG\nwith DAG('a', tags=['b']): pass\n"
-    assert only_declares(declares)
-    assert not only_declares(declares + code.encode())
+def test_code_that_could_change_a_library_ends_its_fork(code):
+    assert not is_harmless(code, "import os\ndef patch():\n    os.x = 1")
+
+
+def test_code_that_only_a_worker_runs_or_that_changes_its_own_objects_shares_a_fork():
+    assert is_harmless("import pandas\n@task\ndef run():\n    pandas.options.x = 1\nrun()")
+    assert is_harmless("def run():\n    os.x = 1\nDAG('a', on_failure_callback=run)")
+    remembers = "SEEN = []\ndef macro():\n    SEEN.append(1)"
+    assert is_harmless("macro()", remembers)
+    assert not is_harmless("", remembers, stay=True)
 
 
 @pytest.mark.slow

@@ -7,6 +7,7 @@ import json
 import os
 import sys
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -16,10 +17,9 @@ from .ahead.imports import imports_of
 from .ahead.libraries import Libraries
 from .bucket_mount import mount
 from .credentials import lacked, offer_placeholders
-from .forks import in_forks
+from .forks import Forks
 from .others import fence_off, folded
 from .reads.recorder import Recorder
-from .reads.sharing import FILES_IN_A_FORK, load_together
 from .watching import ImportWatcher
 
 SECONDS_TO_START = 900  # a new environment compiles thousands of modules first
@@ -44,6 +44,7 @@ def main(job: dict[str, Any], requests: Iterator[dict[str, Any]], done: int) -> 
     gc.disable()  # starting makes little garbage, and looking for it takes long
     faulthandler.dump_traceback_later(SECONDS_TO_START, exit=True)
     from . import loading
+    from .ahead.sharing import Sharing
     from .rehearsal.origins import watch_construction
     from .rehearsal.templates.rendering import watch_template_files
 
@@ -55,15 +56,15 @@ def main(job: dict[str, Any], requests: Iterator[dict[str, Any]], done: int) -> 
 
     data_asked = mount(str(root)) if job["on_composer"] else []
 
-    seconds = limits["timeout"] + GRACE_SECONDS
+    forks = Forks(scratch, watcher, recorder, limits["timeout"] + GRACE_SECONDS)
 
     def noted(work: Any, path: str) -> dict[str, Any]:
         data_asked.clear()
         lacked.clear()
         return {**work(path), "data": data_asked, "lacked": lacked}
 
-    def each(work: Any, paths: list[str], learn: Any = None) -> list[dict[str, Any]]:
-        return in_forks(partial(noted, work), paths, scratch, seconds, watcher, recorder, learn)
+    def each(work: Any, paths: list[str]) -> list[dict[str, Any]]:
+        return forks.run(partial(noted, work), paths)
 
     # Plugins are the user's code too, so a fork tries them before this process does.
     folders = [str(root / "plugins")] if (root / "plugins").is_dir() else []
@@ -71,36 +72,23 @@ def main(job: dict[str, Any], requests: Iterator[dict[str, Any]], done: int) -> 
     loading.warm_up(scratch, with_plugins=not any(result.get("died") for result in plugins))
     gc.enable()
     libraries = Libraries(watcher, recorder)
-    learn = libraries.learn if job["imports_ahead"] else None
+    if job["imports_ahead"]:
+        with recorder.paused():
+            forks = replace(forks, sharing=Sharing(watcher, libraries), learn=libraries.learn)
 
     def load(path: str) -> dict[str, Any]:
         with (scratch / "tally").open("ab") as tally:
             tally.write(b".")
         return loading.load_file(path, watcher, libraries, job["preview"], describes=job["describe"])
 
-    def load_shared(paths: list[str]) -> dict[str, dict[str, Any]]:
-        def batch(first: str) -> dict[str, Any]:
-            some = paths[int(first) : int(first) + FILES_IN_A_FORK]
-            return {
-                "problems": [],
-                "files": list(load_together(partial(noted, load), some, watcher, recorder)),
-            }
-
-        # A plugin or a policy may remember the DAGs that it has seen, and a description stops the clock.
-        if watcher.modules or job["describe"] or len(paths) < FILES_IN_A_FORK // 4:
-            return {}
-        batches = each(batch, [str(first) for first in range(0, len(paths), FILES_IN_A_FORK)])
-        return {result["path"]: result for done in batches for result in done.get("files", ())}
-
     def is_slow_by_waiting(result: dict[str, Any]) -> bool:
         return not result["problems"] and 0 < result["seconds"] - limits["slow"] < result["waited"]
 
     def load_all(paths: list[str]) -> list[dict[str, Any]]:
-        shared = load_shared(paths)
-        results = [*shared.values(), *each(load, [path for path in paths if path not in shared], learn)]
+        results = each(load, paths)
         # Few files use Airflow's database, so it is made only for them. That it is empty must not become their fault.
         if waiting := [r for r in results if any("no such table" in found["text"] for found in r["problems"])]:
-            in_forks(loading.create_database, [""], scratch, SECONDS_TO_START, watcher, recorder)
+            Forks(scratch, watcher, recorder, SECONDS_TO_START).run(loading.create_database, [""])
             again = [result for result in each(load, [r["path"] for r in waiting]) if not result["problems"]]
             results += again
             for result in (*waiting, *again):

@@ -1,91 +1,117 @@
-"""One fork for each piece of work, so that a crash or a hang ends only that piece."""
+"""Work is done in forks, so that a crash or a hang ends only one piece of it."""
 
 import faulthandler
 import json
 import os
 import re
 import signal
+import struct
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .reads.recorder import Recorder
 from .watching import ImportWatcher
 
+if TYPE_CHECKING:  # it imports Airflow
+    from .ahead.sharing import Sharing
+
 Result = dict[str, Any]
 MOST_FORKS = 8
+MOST_IN_A_FORK = 250  # each file leaves some memory behind
+_ID = struct.Struct("q")
 _STARTED_BY = os.getppid()
 
 
-def in_forks(
-    work: Callable[[str], Result],
-    paths: list[str],
-    scratch: Path,
-    seconds: float,
-    watcher: ImportWatcher,
-    recorder: Recorder,
-    learn: Callable[[list[str]], None] | None = None,
-) -> list[Result]:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    waiting = list(enumerate(paths))[::-1]
-    running: dict[int, int] = {}
-    results: dict[int, Result] = {}
-    while waiting or running:
-        if os.getppid() != _STARTED_BY:
-            os.killpg(0, signal.SIGKILL)  # the command was killed, and we lead a session of our own
-        if waiting and len(running) < min(cores, MOST_FORKS):
-            index, path = waiting.pop()
-            if (pid := os.fork()) == 0:
-                _work_and_exit(work, path, scratch / str(index), seconds, watcher, recorder)
-            running[pid] = index
-            continue
-        pid, status = os.wait()
-        if pid in running:
-            index = running.pop(pid)
-            result = _collect(scratch / str(index), os.waitstatus_to_exitcode(status), watcher)
-            imported = result.pop("imported", [])
-            if learn and len(waiting) > 1:
-                learn(imported)
-            results[index] = {"path": paths[index], **result}
-    return [results[index] for index in range(len(paths))]
+@dataclass(frozen=True)
+class Forks:
+    scratch: Path
+    watcher: ImportWatcher
+    recorder: Recorder
+    seconds: float
+    sharing: "Sharing | None" = None  # without it, each piece gets a fork of its own
+    learn: Callable[[dict[str, Any]], None] | None = None  # is told what a fork had to do for itself
 
+    def run(self, work: Callable[[str], Result], paths: list[str]) -> list[Result]:
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        # A fork takes the next piece by adding its process id to this file.
+        (taken := self.scratch / "taken").write_bytes(b"")
+        running: set[int] = set()
+        results: dict[int, Result] = {}
+        while len(results) < len(paths) or running:
+            waiting = len(paths) - taken.stat().st_size // _ID.size
+            if waiting > 0 and len(running) < min(cores, MOST_FORKS, len(paths) - len(results)):
+                if (pid := os.fork()) == 0:
+                    self._work_and_exit(work, paths)
+                running.add(pid)
+                continue
+            pid, status = os.wait()
+            if os.getppid() != _STARTED_BY:
+                os.killpg(0, signal.SIGKILL)  # the command was killed, and we lead a session of our own
+            running.discard(pid)
+            takers = list(_ID.iter_unpack(taken.read_bytes()))
+            for index, (taker,) in enumerate(takers[: len(paths)]):
+                if taker == pid and index not in results:
+                    result = _collect(self.scratch / str(index), pid, os.waitstatus_to_exitcode(status), self.watcher)
+                    missed = result.pop("missed", None)
+                    if missed and self.learn and len(paths) - len(takers) > 1:
+                        self.learn(missed)
+                    results[index] = {"path": paths[index], **result}
+        return [results[index] for index in range(len(paths))]
 
-def _work_and_exit(
-    work: Callable[[str], Result], path: str, out: Path, seconds: float, watcher: ImportWatcher, recorder: Recorder
-) -> None:
-    def write(result: Result) -> None:
-        text = json.dumps({**result, "read": watcher.variables_read(), "inputs": recorder.inputs()})
-        out.write_text(text, encoding="utf-8")
+    def _work_and_exit(self, work: Callable[[str], Result], paths: list[str]) -> None:
+        try:
+            pid, taken = os.getpid(), os.open(self.scratch / "taken", os.O_WRONLY | os.O_APPEND)
+            self.watcher.stack_file = os.open(self.scratch / f"{pid}.stack", os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
+            self.watcher.forget()
+            self.recorder.forget()
+            if self.sharing:
+                self.sharing.begin()
+            for _ in range(MOST_IN_A_FORK):
+                os.write(taken, _ID.pack(pid))
+                if (index := os.lseek(taken, 0, os.SEEK_CUR) // _ID.size - 1) >= len(paths):
+                    break
+                result = self._one(work, paths[index], self.scratch / str(index))
+                with self.recorder.paused():
+                    if not (self.sharing and index + 1 < len(paths) and self.sharing.tidy_up(result)):
+                        break
+                self.recorder.forget_the_file()
+        finally:
+            os._exit(0)
 
-    try:
+    def _one(self, work: Callable[[str], Result], path: str, out: Path) -> Result:
+        def write() -> None:
+            if os.getpid() != pid:  # the file has forked
+                os._exit(0)
+            result.update(path=path, read=self.watcher.variables_read(), inputs=self.recorder.inputs())
+            out.write_text(json.dumps({**result, "unfinished": bool(then)}), encoding="utf-8")
+
         pid = os.getpid()
-        watcher.forget()
-        recorder.forget()
-        watcher.stack_file = os.open(out.with_suffix(".stack"), os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
         # This watchdog needs no lock of Python's, so it also ends a loop in C.
-        faulthandler.dump_traceback_later(seconds, exit=True, file=watcher.stack_file)
+        faulthandler.dump_traceback_later(self.seconds, exit=True, file=self.watcher.stack_file or 2)
         try:
             result = work(path)
         except BaseException as problem:
-            result = {"problems": [watcher.describe(problem)]}
-        if os.getpid() == pid:  # the file may have forked
-            # `then` gives more of the result. If it ends the process, what was known before it stands.
-            then = result.pop("then", None)
-            write({**result, "unfinished": bool(then)})
-            if then and (more := then()) and os.getpid() == pid:
-                write({**result, **more})
-    finally:
-        os._exit(0)
+            result = {"problems": [self.watcher.describe(problem)]}
+        # `then` gives more of the result. If it ends the process, what was known before it stands.
+        then = result.pop("then", None)
+        write()
+        if then:
+            result |= then()
+            then = None
+            write()
+        return result
 
 
-def _collect(out: Path, exit_code: int, watcher: ImportWatcher) -> Result:
+def _collect(out: Path, pid: int, exit_code: int, watcher: ImportWatcher) -> Result:
     if out.exists():
         result: Result = json.loads(out.read_text(encoding="utf-8"))
         out.unlink()
         if result.pop("unfinished", False) or result.get("rehearsal", {}).get("ran_out_of_time"):
             result["inputs"]["whole"] = False
         return result
-    stack = out.with_suffix(".stack").read_text(encoding="utf-8", errors="replace")
+    stack = out.with_name(f"{pid}.stack").read_text(encoding="utf-8", errors="replace")
     frames = [(path, int(line)) for path, line in re.findall(r'File "(.*)", line (\d+)', stack)]
     if stack.startswith("Timeout"):
         kind, text = "Timeout", ""

@@ -143,7 +143,7 @@ def load_file(
         "rehearsal": not_rehearsed(path, pairs, "the rehearsal ended its process"),
         "then": lambda: {
             "rehearsal": rehearse(path, pairs, watcher, describes=describes),
-            "imported": libraries.imported,
+            "missed": libraries.missed(),
         },
     }
 

@@ -12,7 +12,7 @@ import sys
 import threading
 import time
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from importlib.machinery import PathFinder, SourceFileLoader
@@ -21,6 +21,7 @@ from typing import Any
 from ..reads.events import listen
 from ..reads.recorder import Recorder
 from ..watching import ImportWatcher
+from . import inventory
 
 Import = tuple[str, tuple[str, ...]]  # a module, and the names that are taken from it
 
@@ -50,7 +51,7 @@ class Libraries:
         self._missed: Counter[str] = Counter()
         self._path = list(sys.path)
         self._changed: set[str] = set()  # the variables that a fork has set, as reads
-        self.imported: list[str] = []  # what a fork had to import itself
+        self._imported: list[str] = []  # what a fork had to import itself
         self.seconds = 0.0  # that a fork was spared, and Airflow's processor is not
         self.in_doubt = False  # whether a fork might have fared otherwise with imports of its own
 
@@ -59,6 +60,7 @@ class Libraries:
         self._import = builtins.__import__
         listen(("os.putenv", "os.unsetenv"), self._note_variable)
         self._leave_compiling_untimed()
+        inventory.remember_metadata()
 
     def import_ahead(self, imports: Iterable[Import]) -> None:
         """Ends the process if that hangs or runs the project's code. The caller then starts one that does without."""
@@ -88,14 +90,30 @@ class Libraries:
                 del os.environ[name]
             os.environ.update(variables)
         self._running.clear()
-        self.in_doubt = False
         gc.freeze()
         gc.enable()
 
-    def learn(self, imported: Sequence[str]) -> None:
+    def missed(self) -> dict[str, Any]:
+        """What this fork had to do for itself."""
+        return {"imported": self._imported, "parsed": inventory.parsed}
+
+    def learn(self, missed: dict[str, Any]) -> None:
         """From a fork that has ended. What two of them had to import, more will."""
-        self._missed.update(imported)
-        self.import_ahead((name, ()) for name in imported if self._missed[name] > 1)
+        self._missed.update(missed["imported"])
+        self.import_ahead((name, ()) for name in missed["imported"] if self._missed[name] > 1)
+        inventory.parse_ahead(missed["parsed"])
+
+    def begin(self) -> None:
+        """In a new fork."""
+        self._imported, self.seconds, self.in_doubt, self._changed, self._shown = [], 0, False, set(), {}
+
+    def hide_again(self) -> bool:
+        """In a fork, for the next file. Says whether that undoes all that the imports did."""
+        if self._imported or self.in_doubt or self._changed or any(each.variables for each in self._shown.values()):
+            return False
+        self._hide(set())
+        self.seconds = 0
+        return True
 
     def may_explain(self, problem: BaseException) -> bool:
         """Whether this names a hidden module. An import that is made from C goes unnoticed."""
@@ -122,7 +140,7 @@ class Libraries:
             return self._load_noted(name, import_)
         module = self._load(name, import_)
         if self._watcher.root not in repr(getattr(module, "__spec__", None)):
-            self.imported.append(name)
+            self._imported.append(name)
         return module
 
     def _load_noted(self, name: str, import_: object) -> Any:
@@ -184,7 +202,7 @@ class Libraries:
                 self._shown[name] = _Library(needs={package})
         shown = {name: library for name, library in self._shown.items() if name in sys.modules}
         for name, library in shown.items():
-            library.module, (members, last) = sys.modules[name], _place_of(name)
+            library.module, (members, last) = sys.modules[name], place_of(name)
             library.is_attribute = last in members and members[last] is library.module
             if library.is_attribute:
                 del members[last]
@@ -192,8 +210,6 @@ class Libraries:
             del sys.modules[name]
         self._hidden |= shown
         self._shown, self._path = {}, list(sys.path)
-        for library in shown.values():
-            library.needs = {name for name in library.needs if name in self._hidden}
 
     def _show(self, wanted: str) -> None:
         shown, waiting = {}, [wanted]
@@ -204,15 +220,15 @@ class Libraries:
                 self.in_doubt |= sys.modules.setdefault(name, library.module) is not library.module
         for name, library in shown.items():
             if library.is_attribute:
-                members, last = _place_of(name)
+                members, last = place_of(name)
                 members.setdefault(last, library.module)
         changed = set(self._changed)
         for library in shown.values():
             if library.variables:
                 os.environb.update(library.variables)
         self._changed = changed
+        self._shown |= shown
         if self._running:
-            self._shown |= shown
             return
         read = {each for library in shown.values() for each in library.read}
         self._recorder.add(read)
@@ -228,7 +244,7 @@ class Libraries:
         return any(spec and spec.origin for spec in specs)
 
 
-def _place_of(name: str) -> tuple[dict[str, Any], str]:
+def place_of(name: str) -> tuple[dict[str, Any], str]:
     """The members of its package, and its name among them."""
     package, _, last = name.rpartition(".")
     try:

@@ -60,11 +60,15 @@ class Recorder:
 
     def forget(self) -> None:
         self.read: set[str] = set()
+        self._remembered: set[str] = set()  # the variables that libraries read, and may not read again
         self._wrote: set[str] = set()
+        self._tripwire.begin()
         self._sees_all = True
 
-    def forget_paths(self) -> None:
-        self.read = {read for read in self.read if read.startswith("v")}  # a library may remember a variable
+    def forget_the_file(self) -> None:
+        """For the next one in this fork."""
+        self.read = set(self._remembered)
+        self._tripwire.forget()
 
     def add(self, reads: set[str]) -> None:
         """Those that a library made ahead of this fork."""
@@ -190,6 +194,8 @@ class Recorder:
             # Libraries copy all variables as they start.
             if counts and (recorder._watcher.is_users_turn or _caller() != recorder._copying):
                 recorder.read.add(f"v{name}")
+                if not (name.startswith("AIRFLOW_VAR_") or _caller()[0].co_filename.startswith(recorder._root)):
+                    recorder._remembered.add(f"v{name}")
             return get(self, key)
 
         def iterate(self: object) -> Any:

@@ -27,6 +27,15 @@ class Tripwire:
         self._unseen, self._dated = unseen, dated
         self._suspects: dict[int, tuple[CodeType, Callable[[], None]]] = {}
 
+    def begin(self) -> None:
+        self._lasting = dict(self._suspects)
+
+    def forget(self) -> None:
+        """The code that has come since `begin`."""
+        self._suspects = dict(self._lasting)
+        if not self._suspects:
+            sys.settrace(None)
+
     def look_at(self, code: CodeType) -> None:
         if trip := self._trip_for(code):
             self._suspects[id(code)] = code, trip
