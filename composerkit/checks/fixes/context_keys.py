@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator, Mapping
 from msgspec import Struct
 
 from composerkit.checks.analysis.imports import modules_along
-from composerkit.checks.analysis.names import Function, is_airflow, keyword
+from composerkit.checks.analysis.names import Function, has_hidden_arguments, is_airflow, keyword
 from composerkit.checks.fixes.dates import INGREDIENTS, Dates, in_python
 from composerkit.checks.fixes.source import Edit, Module, Patch, without_item
 
@@ -18,6 +18,7 @@ _CALLBACK = re.compile(r"on_\w+_callback|pre_execute|post_execute")
 _IN_ANOTHER_PROCESS = ("Virtualenv", "ExternalPython")  # only a part of the context gets there
 _CONTEXTS = ("context", "kwargs", "ctx")
 _ANY = 1000
+_LONGEST_CHAIN = 3  # of helpers that hand a context on
 
 
 class Use(Struct):
@@ -38,28 +39,40 @@ def uses_in(modules: Mapping[str, Module]) -> Uses:
     uses: dict[tuple[str, str], Use] = defaultdict(Use)
 
     def use_of(module: Module, node: ast.expr) -> Use:
+        if isinstance(node, ast.Name) and isinstance(made := module.names.value(node), ast.Call):
+            node = made.func if getattr(made.func, "attr", "") in ("override", "partial") else node
         while isinstance(node, ast.Attribute) and node.attr in ("override", "partial", "expand", "expand_kwargs"):
             node = node.value.func if isinstance(node.value, ast.Call) else node.value
         if isinstance(node, ast.Call):
             return use_of(module, node.func)
         return uses[defined_at(module, node, modules)]
 
+    handovers = []
     for module in modules.values():
         for node in module.parents:
             if isinstance(node, ast.Call):
-                _note_call(use_of(module, node.func), node)
+                contexts = _note_call(use := use_of(module, node.func), node)
+                handovers += [(module, each, use) for each in contexts]
                 if called := keyword(node, "python_callable"):
                     _note_task(use_of(module, called), node, called, module)
             for name, value in _named_values(node):
                 for each in getattr(value, "elts", [value]) if _CALLBACK.fullmatch(name) else ():
                     use_of(module, each).as_callback = True
+    for _ in range(_LONGEST_CHAIN):
+        for module, context, use in handovers:
+            if isinstance(caller := module.scope(context), Function | ast.Lambda):
+                reader = _Reader(module, caller, uses)
+                use.handed_on |= reader.is_context(context, "")
+                use.keywords |= reader.given
     return uses
 
 
 def defined_at(module: Module, node: ast.expr, modules: Collection[str]) -> tuple[str, str]:
     """The object name of the module that has what this expression names, and the name there."""
     path = module.names.dotted(node)
-    return next(reversed(list(modules_along(path, modules))), (module.name, path.removeprefix(".")))
+    return next(
+        reversed(list(modules_along(path, modules))), (module.name, path.removeprefix(".self").removeprefix("."))
+    )
 
 
 def _named_values(node: ast.AST) -> list[tuple[str, ast.expr]]:
@@ -69,16 +82,17 @@ def _named_values(node: ast.AST) -> list[tuple[str, ast.expr]]:
     return [(node.arg or "", node.value)] if isinstance(node, ast.keyword) else []
 
 
-def _note_call(use: Use, call: ast.Call) -> None:
+def _note_call(use: Use, call: ast.Call) -> list[ast.expr]:
+    """Gives the arguments that may be a context."""
     use.plain_calls = True
     given = [*call.args, *(each.value for each in call.keywords)]
-    contexts = [each for each in given if isinstance(each, ast.Name) and each.id in _CONTEXTS]
-    use.handed_on |= bool(contexts)
+    contexts: list[ast.expr] = [each for each in given if isinstance(each, ast.Name) and each.id in _CONTEXTS]
     hidden = [each for each in call.keywords if each.arg is None and each.value not in contexts]
     is_open = hidden or any(isinstance(each, ast.Starred) for each in call.args)
     is_open = is_open or getattr(call.func, "attr", "") == "expand_kwargs"
     use.positions = max(use.positions, _ANY if is_open else len(call.args))
     use.keywords |= {each.arg for each in call.keywords if each.arg}
+    return contexts
 
 
 def _note_task(use: Use, call: ast.Call, called: ast.expr, module: Module) -> None:
@@ -87,6 +101,7 @@ def _note_task(use: Use, call: ast.Call, called: ast.expr, module: Module) -> No
     entries = module.names.entries(kwargs) if kwargs else {}
     maker = module.names.dotted(call.func)
     is_open = entries is None or maker.endswith(".partial") or any(kind in maker for kind in _IN_ANOTHER_PROCESS)
+    is_open = is_open or has_hidden_arguments(call) or not is_airflow(maker, "")  # a factory may add arguments
     if is_open or isinstance(called, ast.Call) or not isinstance(args, ast.List | ast.Tuple | None):
         use.positions = _ANY
     use.positions = max(use.positions, len(getattr(args, "elts", ())))
@@ -97,6 +112,14 @@ def context_edits(module: Module, dates: Dates, uses: Uses) -> Iterator[Edit]:
     for function in module.parents:
         if isinstance(function, Function | ast.Lambda):
             yield from _Reader(module, function, uses).edits(dates)
+
+
+def is_in_a_task(module: Module, node: ast.AST, uses: Uses) -> bool:
+    """By the time that such code runs, Airflow has rendered all that it will."""
+    function = module.scope(node)
+    if not isinstance(function, Function | ast.Lambda) or "render" in module.text(function):
+        return False
+    return _Reader(module, function, uses).runs_as_a_task
 
 
 class _Reader:
@@ -114,8 +137,9 @@ class _Reader:
             module.names.dotted(getattr(each, "func", each)) for each in getattr(function, "decorator_list", ())
         ]
         decorated = any(is_airflow(each, "") and _TASK.search(each) for each in decorators)
+        self.runs_as_a_task = use.as_task or (decorated and not any(each.endswith(".bash") for each in decorators))
         is_task = (decorated or use.as_task) and use.positions < _ANY
-        self._given = use.keywords | {each.arg for each in args.args[: use.positions]}
+        self.given = use.keywords | {each.arg for each in args.args[: use.positions]}
         self._parameters = [*args.args, *args.kwonlyargs] if is_task else []
         self._is_called_by_airflow_alone = decorated or not use.plain_calls
         self._rest = args.kwarg.arg if args.kwarg and (is_task or use.handed_on) and use.positions < _ANY else None
@@ -141,10 +165,10 @@ class _Reader:
                 ast.Subscript(value=holder, slice=ast.Constant() as key, ctx=ast.Load())
                 | ast.Call(func=ast.Attribute(value=holder, attr="get"), args=[ast.Constant() as key, *_])
             ):
-                return (holder, key) if self._is_context(holder, str(key.value)) else None
+                return (holder, key) if self.is_context(holder, str(key.value)) else None
         return None
 
-    def _is_context(self, node: ast.expr, key: str) -> bool:
+    def is_context(self, node: ast.expr, key: str) -> bool:
         match self._assigned(node):
             case ast.Call(func=func):
                 return is_airflow(self._module.names.dotted(func), ".get_current_context")
@@ -155,7 +179,7 @@ class _Reader:
                     and ast.unparse(each) == f"{name}[{key!r}]"
                     for each in ast.walk(self._function)
                 )
-                return not is_changed and (name in self._whole or (name == self._rest and key not in self._given))
+                return not is_changed and (name in self._whole or (name == self._rest and key not in self.given))
         return False
 
     def _is_the_run(self, node: ast.expr) -> bool:
@@ -171,7 +195,7 @@ class _Reader:
         return node
 
     def _from_airflow(self) -> set[str]:
-        return {each.arg for each in self._parameters} - self._given
+        return {each.arg for each in self._parameters} - self.given
 
     def _expression(self, date: tuple[str, str], holder: str | None, quote: str) -> str | None:
         """A parameter takes its key out of `**kwargs`, so it is used in the key's place."""
@@ -180,7 +204,7 @@ class _Reader:
         parameters = set() if is_whole else needed & {each.arg for each in self._function.args.args + self._parameters}
         for name in () if is_whole else needed:
             is_rebound = len(self._module.bindings(name, self._function)) > (name in parameters)
-            if name in self._given or (is_rebound and (holder is None or name in parameters)):
+            if name in self.given or (is_rebound and (holder is None or name in parameters)):
                 return None
         return INGREDIENTS.sub(
             lambda found: (
@@ -203,7 +227,7 @@ class _Reader:
     def _parameter_edit(self, dates: Dates) -> Iterator[Edit]:
         """The parameter becomes a variable of the same name, so the function's body stays as it is."""
         module, function, args = self._module, self._function, self._function.args
-        old = next((each for each in reversed(self._parameters) if each.arg in dates.keys() - self._given), None)
+        old = next((each for each in reversed(self._parameters) if each.arg in dates.keys() - self.given), None)
         if old is None or isinstance(function, ast.Lambda) or not self._is_called_by_airflow_alone:
             return
         body = function.body[1:] if ast.get_docstring(function) is not None else function.body

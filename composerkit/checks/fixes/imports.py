@@ -15,8 +15,16 @@ Import = ast.Import | ast.ImportFrom
 # Whole modules, of which Ruff speaks only where something in them is used.
 _GONE = re.compile(r"airflow\.(contrib\..*|(operators|sensors|hooks)\.(dummy|\w+_(operator|sensor|hook)))")
 _POD = "airflow.providers.cncf.kubernetes.operators.pod.KubernetesPodOperator"
-# What Ruff does not know of.
+_STANDARD = "airflow.providers.standard"
+# What Ruff does not know of, or sends to a place where it is not.
 MORE_MOVES = {
+    "airflow.sensors.bash.BashSensor": Move(f"{_STANDARD}.sensors.bash.BashSensor", still_works=True),
+    "airflow.sensors.date_time_sensor.DateTimeSensor": Move(f"{_STANDARD}.sensors.date_time.DateTimeSensor"),
+    "airflow.sensors.time_delta_sensor.TimeDeltaSensor": Move(f"{_STANDARD}.sensors.time_delta.TimeDeltaSensor"),
+    "airflow.sensors.external_task.ExternalTaskSensorLink": Move(None),
+    "airflow.operators.branch_operator.BaseBranchOperator": Move("airflow.operators.branch.BaseBranchOperator"),
+    "airflow.utils.template.literal": Move("airflow.sdk.literal"),
+    "airflow.utils.weekday.WeekDay": Move(f"{_STANDARD}.utils.weekday.WeekDay"),
     "airflow.contrib.operators.kubernetes_pod_operator.KubernetesPodOperator": Move(_POD),
     "airflow.providers.cncf.kubernetes.operators.kubernetes_pod.KubernetesPodOperator": Move(_POD),
     "airflow.models.mappedoperator.MappedOperator": Move("airflow.models.MappedOperator"),

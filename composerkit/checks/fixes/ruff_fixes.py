@@ -16,6 +16,8 @@ _IMPORT = re.compile(r"from ([\w.]+) import (\w+)")
 _RENAMED = re.compile(r"DummyOperator|Dataset(Alias|All|Any|OrTimeSchedule)?")
 # These keep their name and behave otherwise: in their arguments, their exceptions, or how they send mail.
 _CHANGED = ("Variable", "Connection", "EmailOperator")
+# Ruff says that these still work, which they did only in the first releases of Airflow 3.
+_GONE_SINCE = re.compile(r"\.(datasets|dag_parsing_context)\.|\.DagParam$")
 _SINCE: dict[str, Version] = {
     "": (2, 2),
     "max_active_tasks": (2, 2),
@@ -54,7 +56,8 @@ def moves_of(paths: Collection[str]) -> dict[str, Move]:
         imports = (_IMPORT.match(edit.content) for edit in (found.fix.edits if found.fix else ()))
         new = next(filter(None, imports), None)
         is_same = new and old not in _CHANGED and (new[2] == old or _RENAMED.fullmatch(old))
-        still_works = found.code in ("AIR311", "AIR312") or path == "airflow.operators.python.get_current_context"
+        is_forwarded = found.code in ("AIR311", "AIR312") and not _GONE_SINCE.search(path)
+        still_works = is_forwarded or path == "airflow.operators.python.get_current_context"
         moves[path] = Move(f"{new[1]}.{new[2]}" if new and is_same else None, still_works)
     return moves
 

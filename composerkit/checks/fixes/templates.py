@@ -8,6 +8,7 @@ from string import Formatter
 import jinja2
 from jinja2 import nodes
 
+from composerkit.checks.fixes.context_keys import Uses, is_in_a_task
 from composerkit.checks.fixes.dates import INGREDIENTS, MENTION, Dates
 from composerkit.checks.fixes.source import Edit, Module, Patch
 
@@ -51,10 +52,10 @@ def template_edits(template: str, written: bytes, dates: Dates, offset: int = 0)
         yield Edit(f"`{name}` in a template", [Patch(offset + start, offset + start + len(name), text)])
 
 
-def string_edits(module: Module, dates: Dates) -> Iterator[Edit]:
+def string_edits(module: Module, dates: Dates, uses: Uses) -> Iterator[Edit]:
     constants = (node for node in module.parents if isinstance(node, ast.Constant) and isinstance(node.value, str))
     for node in dict.fromkeys(_whole(module, each) for each in constants if _MENTION.search(str(each.value))):
-        if _may_be_rendered(module, node) and module.is_placed(node):
+        if _may_be_rendered(module, node) and not is_in_a_task(module, node, uses) and module.is_placed(node):
             start, end = module.span(node)
             template = _value(node)
             if isinstance(parent := module.parents[node], ast.Attribute) and parent.attr == "format":
@@ -99,7 +100,8 @@ def _unknown(code: str) -> str:
     return "_" + "_".join(_MENTION.findall(code))
 
 
-def _may_be_rendered(module: Module, node: ast.AST) -> bool:
+def _may_be_rendered(module: Module, node: ast.AST, *, follows: bool = True) -> bool:
+    """`follows` looks at what the module does with a variable that holds the text."""
     if isinstance(module.parents[node], ast.Expr):
         return False
     for parent in module.above(node):
@@ -114,6 +116,10 @@ def _may_be_rendered(module: Module, node: ast.AST) -> bool:
             case ast.Call(func=ast.Attribute(attr=name) | ast.Name(id=name), args=args) if node in args:
                 if _TAKE_PLAIN_TEXT.fullmatch(name) or (name == "replace" and node is args[0]):
                     return False
+        if isinstance(parent, ast.Assign) and isinstance(name_node := parent.targets[0], ast.Name) and follows:
+            reads = [each for each in module.parents if isinstance(each, ast.Name) and each.id == name_node.id]
+            reads.remove(name_node)
+            return not reads or any(_may_be_rendered(module, each, follows=False) for each in reads)
         if isinstance(parent, ast.stmt):
             break
         node = parent

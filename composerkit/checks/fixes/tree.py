@@ -68,7 +68,7 @@ class TreeFixer:
                     yield from schedule_edits(module)
                     yield from past_edits(module)
                 if known := dates.get(module.name):
-                    yield from string_edits(module, known)
+                    yield from string_edits(module, known, uses)
                     yield from context_edits(module, known, uses)
 
         pending = list(self._modules)

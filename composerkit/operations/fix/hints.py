@@ -11,10 +11,11 @@ from composerkit.definitions import Project
 from composerkit.operations.check.operation import CheckResult
 
 _MENDABLE = re.compile(r"AIR3\d\d|moved-option|template-undefined")
+_MOST_FILES = 200  # with more, this would take longer than the check itself
 
 
 def with_hints(project: Project, result: CheckResult) -> CheckResult:
-    if not any(_MENDABLE.fullmatch(finding.rule) for finding in result.findings):
+    if not 0 < len({each.location.file for each in result.findings if _MENDABLE.fullmatch(each.rule)}) <= _MOST_FILES:
         return result
     from composerkit.operations.fix.operation import present_draft  # most checks have no use for all that
 

@@ -115,6 +115,24 @@ pendulum.today("UTC").subtract(days=1).set(hour=2)»):
         def plain(row, execution_date):
             return row["execution_date"]
 
+        def build(**kwargs):
+            HINT = "{{ execution_date }} is the day"
+            print(HINT)
+            return own(**kwargs)
+
+        def own(**kwargs):
+            return kwargs["execution_date"]
+
+        def through_a_factory(execution_date):
+            return execution_date
+
+        @task
+        def aliased(execution_date):
+            return "{{ execution_date }}"
+
+        again = aliased.override(task_id="again")
+        again(1), build(python_callable=through_a_factory, execution_date=1)
+
         def failed(info):
             return info["«execution_date→logical_date»"]
 
@@ -164,6 +182,12 @@ def test_a_name_that_another_module_imports_keeps_its_name(project):
     files = {"dags/common.py": "from airflow.operators.dummy import DummyOperator\n"}
     after = fixed(project, files | {"dags/a.py": dag(imports="from common import DummyOperator")})
     assert after["dags/common.py"] == f"from {STANDARD}.empty import EmptyOperator as DummyOperator\n"
+
+
+def test_a_dataset_becomes_an_asset_although_ruff_says_that_it_still_works(project):
+    imports = "from «airflow.datasets import Dataset→airflow.sdk import Asset»"
+    before, after = both(dag(schedule='[«Dataset→Asset»("gs://a")]', imports=imports))
+    assert fixed_module(project, before) == after
 
 
 def test_template_files(project):
