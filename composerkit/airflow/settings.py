@@ -1,5 +1,6 @@
 """The environment variables that Airflow runs with: under `up`, in the deep check and on a worker."""
 
+import json
 import re
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
@@ -8,6 +9,9 @@ from pathlib import Path
 Overrides = Mapping[str, Mapping[str, str]]
 
 GOOGLE_CONNECTION = "google_cloud_default"  # every Composer environment starts with it
+# Google's hooks fail on this key file. Without one they would take this machine's credentials to any project.
+NO_KEY = f"/no-credentials/edit-the-connection-{GOOGLE_CONNECTION}.json"
+GOOGLE_WITHOUT_KEY = json.dumps({"conn_type": "google_cloud_platform", "extra": {"key_path": NO_KEY}})
 _COMPOSER_DAGS = "/home/airflow/gcs/dags"
 _NO_PROJECT = "local"  # too short for a project's id
 _NO_BUCKET = "local.invalid"  # a name with a dot takes the domain's owner, and this domain can have none
@@ -53,13 +57,13 @@ def airflow_environ(overrides: Overrides, env: Mapping[str, str], variables: Map
     }
 
 
-def composer_environ(name: str, project: str = _NO_PROJECT, location: str = "local") -> dict[str, str]:
+def composer_environ(name: str, project: str | None = None, location: str = "local") -> dict[str, str]:
     """What Composer sets and DAGs read. Name a real project only where there are no credentials for it."""
     return {
         "COMPOSER_ENVIRONMENT": name,
         "COMPOSER_LOCATION": location,
-        "GCP_PROJECT": project,
-        "GOOGLE_CLOUD_PROJECT": project,
+        "GCP_PROJECT": project or _NO_PROJECT,
+        "GOOGLE_CLOUD_PROJECT": project or _NO_PROJECT,
         "GCS_BUCKET": _NO_BUCKET,
         "DAGS_FOLDER": _COMPOSER_DAGS,
     }

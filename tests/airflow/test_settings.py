@@ -8,12 +8,11 @@ from msgspec.structs import replace
 
 from composerkit.airflow.settings import airflow_environ, option_variable
 from composerkit.airflow.venvs.venv import Venv
-from composerkit.checks.deep.settings import declared_settings, sandbox
+from composerkit.checks.deep.settings import dag_environ, declared_settings, sandbox
 from composerkit.definitions.model import Composer
 from composerkit.platforms.local.cluster import prepare_home, process_environ
 from composerkit.platforms.local.config import Wiring, set_aside
 from composerkit.platforms.local.home import Home
-from composerkit.platforms.local.rehearsal import rehearsal_of
 from tests.checks.dags.helpers import environment
 from tests.support.airflow import IMAGES
 
@@ -67,7 +66,7 @@ def test_another_airflow_in_the_shell_does_not_leak_in(home, tmp_path, monkeypat
     environ = process_environ(home, Venv(tmp_path), {"PATH": "/usr/bin"})
     assert "AIRFLOW__DATABASE__SQL_ALCHEMY_CONN" not in environ
     assert environ["PATH"] == f"{tmp_path}/bin:/usr/bin"
-    assert [path.name for path in (home.airflow / "lib").iterdir()] == ["composerkit"]
+    assert sorted(path.name for path in (home.airflow / "lib").glob("[!_]*")) == ["composerkit", "sitecustomize.py"]
     assert environ["PYTHONPATH"] == str(home.airflow / "lib")
 
 
@@ -81,7 +80,8 @@ def test_settings_for_other_machines_stay_text(home, url):
 
 def under_up(home, env):
     wiring = Wiring(home=home, major=3, port=8080, database_url="sqlite:///x", composer_image=env.image is not None)
-    return wiring.defaults() | wiring.fixed()
+    settings = dag_environ(env, runs_tasks=True, with_connections=False)
+    return wiring.defaults() | settings | wiring.fixed(settings=settings)
 
 
 def in_the_check(env, folder):
@@ -105,8 +105,9 @@ def test_a_dag_sees_the_same_of_composer_under_up_and_in_the_check(home, tmp_pat
 def test_a_rehearsal_names_no_real_project_unless_the_shell_does(home, monkeypatch):
     monkeypatch.delenv("GOOGLE_CLOUD_PROJECT", raising=False)
     real = Composer(project="acme-prod", location="europe-west1", name="prod")
-    env = rehearsal_of(replace(environment(), image=IMAGES["3.3"], composer=real))
+    env = replace(environment(), image=IMAGES["3.3"], composer=real)
     assert "acme-prod" not in str(under_up(home, env))
+    assert under_up(home, env).items() >= {"COMPOSER_ENVIRONMENT": "prod", "COMPOSER_LOCATION": "europe-west1"}.items()
     monkeypatch.setenv("GOOGLE_CLOUD_PROJECT", "my-sandbox")
     assert under_up(home, env)["GOOGLE_CLOUD_PROJECT"] == "my-sandbox"
 

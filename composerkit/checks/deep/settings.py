@@ -1,4 +1,4 @@
-"""The variables that DAG files see while they are checked: the definition's, and nothing of this machine's."""
+"""The variables that DAGs see: one builder for the deep check, `run`, `test` and `up`, and the check's own fence."""
 
 import os
 import re
@@ -7,6 +7,7 @@ from pathlib import Path
 
 from composerkit.airflow.settings import (
     GOOGLE_CONNECTION,
+    GOOGLE_WITHOUT_KEY,
     airflow_environ,
     composer_environ,
     connection_variable,
@@ -20,6 +21,7 @@ from composerkit.releases.formats.manifest import Config
 
 UNSET = "unset-reference-"  # stands for a `${env:NAME}` that this machine cannot fill in
 
+_CHOSEN_HERE = ("GOOGLE_CLOUD_PROJECT", connection_variable(GOOGLE_CONNECTION))
 _NOWHERE = "127.0.0.1:9"
 _FROM_THIS_MACHINE = ("LANG", "LC_ALL", "TMPDIR", "SSL_CERT_FILE", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH")
 # The check has a database, logs and keys of its own, and lacks the classes that only the real servers have.
@@ -29,18 +31,43 @@ _CLOUD_CREDENTIALS = re.compile(r"(GOOGLE|CLOUDSDK|AWS|AZURE)_\w*(CREDENTIAL|TOK
 _PLAIN_OPTION = re.compile(r"AIRFLOW__\w+=([\w+-]*|[0-9.]+)|AIRFLOW__CORE__DEFAULT_TIMEZONE=[\w/+-]+")
 
 
-def declared_settings(env: Environment, others: Iterable[Config] = ()) -> dict[str, str]:
-    """Over Composer's own variables and what other owners have set, whose references are never filled in."""
-    settings = _from_composer(env)
-    for config in others:
+def dag_environ(
+    env: Environment, *, runs_tasks: bool, others: Iterable[Config] = (), with_connections: bool = True
+) -> dict[str, str]:
+    """With references left as they are. A stand-in wins, as the secrets backend that it stands for does.
+
+    Tasks run with this machine's credentials, so with `runs_tasks` nothing leads those to the real project.
+    """
+    settings = _from_composer(env, runs_tasks=runs_tasks)
+    if with_connections and env.image:
+        settings |= _connections({GOOGLE_CONNECTION: GOOGLE_WITHOUT_KEY if runs_tasks else "google-cloud-platform://"})
+    if runs_tasks:
+        settings |= {name: os.environ[name] for name in settings if name in _CHOSEN_HERE and os.environ.get(name)}
+    for config in others:  # their references are never filled in
         theirs = airflow_environ(config.overrides, config.env, config.variables)
         settings |= {name: REFERENCE.sub(rf"{UNSET}\1", value) for name, value in theirs.items()}
     own = airflow_environ(env.overrides, env.env, env.variables | env.stand_ins.variables)
-    own |= {connection_variable(name): value for name, value in (env.connections | env.stand_ins.connections).items()}
-    for name, value in own.items():
-        filled = fill(value, lambda variable: OUTSIDE.get(variable, UNSET + variable))
-        if not (name.startswith("AIRFLOW__") and UNSET in filled):
-            settings[name] = filled
+    if with_connections:
+        own = _connections(env.connections) | own | _connections(env.stand_ins.connections)
+    return settings | own
+
+
+def unset_in(text: str) -> list[str]:
+    return [name for name in REFERENCE.findall(text) if name not in OUTSIDE]
+
+
+def filled(settings: Mapping[str, str], *, placeholders: bool) -> dict[str, str]:
+    """A value that lacks a reference is left out. With `placeholders` it gets one, unless it is an Airflow option."""
+    return {
+        name: fill(value, lambda variable: OUTSIDE.get(variable, UNSET + variable))
+        for name, value in settings.items()
+        if not unset_in(value) or (placeholders and not name.startswith("AIRFLOW__"))
+    }
+
+
+def declared_settings(env: Environment, others: Iterable[Config] = ()) -> dict[str, str]:
+    """Those of the deep check, over what other owners have set."""
+    settings = filled(dag_environ(env, runs_tasks=False, others=others), placeholders=True)
     settings |= {name: UNSET + name for name in settings if _CLOUD_CREDENTIALS.fullmatch(name)}
     return {name: value for name, value in settings.items() if not _is_left_out(name)}
 
@@ -59,12 +86,16 @@ def _is_left_out(name: str) -> bool:
     return reaches_out(name) or is_option_in(name, _OURS) or name == "AIRFLOW_CONFIG" or "=" in name
 
 
-def _from_composer(env: Environment) -> dict[str, str]:
+def _from_composer(env: Environment, *, runs_tasks: bool) -> dict[str, str]:
     if env.image is None:
         return {}
-    real = env.composer
-    names = composer_environ(real.name, real.project, real.location) if real else composer_environ(env.name)
-    return names | {connection_variable(GOOGLE_CONNECTION): "google-cloud-platform://"}
+    if real := env.composer:
+        return composer_environ(real.name, None if runs_tasks else real.project, real.location)
+    return composer_environ(env.name)
+
+
+def _connections(connections: Mapping[str, str]) -> dict[str, str]:
+    return {connection_variable(name): value for name, value in connections.items()}
 
 
 def sandbox(python: Path, root: Path, home: Path, settings: Mapping[str, str]) -> dict[str, str]:

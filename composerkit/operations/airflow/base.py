@@ -17,7 +17,7 @@ class AirflowOperation(Operation[P, R]):
 
     def end_dead_drain(self) -> None:
         """No task starts while a drain holds the pools. One that has died is ended, and any other is told of."""
-        if self.context.env.composer:
+        if self.context.platform.as_composer:
             from composerkit.operations.env.drain import Drain
             from composerkit.releases.drain_record import read_drain
 

@@ -26,6 +26,7 @@ from composerkit.operations.develop.workspace import (
     scratch_folder,
     settings_of,
 )
+from composerkit.platforms.local.rehearsal import in_environment
 
 _CHILD = Path(__file__).parent / "child" / "run_dag.py"
 
@@ -91,6 +92,7 @@ class RunDag(Operation[Plan, Ran]):
             lay_out(files, tree)
             settings = settings_of(env, env.connections, placeholders=False)
             environ = new_airflow(env, venv, settings, scratch, tree, context.progress)
+            fixed = {*in_environment(env, env.variables), *env.stand_ins.variables}
             job = {
                 "dag": self._dag,
                 **msgspec.to_builtins(options),
@@ -99,7 +101,7 @@ class RunDag(Operation[Plan, Ran]):
                 "airflow": target_for(env).airflow,
                 "is_certain": is_certain,
                 "files": {file.path: file.relative for file in files.values()},
-                "variables": {key: variable_variable(key) for key in env.variables},
+                "variables": {key: variable_variable(key) for key in env.variables.keys() - fixed},
                 "tree": str(describe_tree(env, files, tree, {})),
                 "report": str(answer := scratch / "report.json"),
             }

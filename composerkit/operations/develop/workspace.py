@@ -13,31 +13,22 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import asdict, replace
 
-from composerkit.airflow.settings import (
-    GOOGLE_CONNECTION,
-    airflow_environ,
-    composer_environ,
-    connection_variable,
-    folder_environ,
-    option_variable,
-)
+from composerkit.airflow.settings import airflow_environ, folder_environ, option_variable
 from composerkit.airflow.venvs.venv import Venv
 from composerkit.checks.dags.discovery import Files
 from composerkit.checks.deep.child import bucket_mount
-from composerkit.checks.deep.settings import UNSET
+from composerkit.checks.deep.settings import dag_environ, filled, unset_in
 from composerkit.core.data.files import write_atomically
 from composerkit.core.errors import Failure, shell_status
 from composerkit.core.progress import Progress
 from composerkit.definitions import Environment
-from composerkit.definitions.references import OUTSIDE, REFERENCE, fill
 from composerkit.operations.check.venv import target_for
-from composerkit.platforms.local.config import set_aside
 from composerkit.platforms.local.database import db_script
-from composerkit.platforms.local.database.schema import NO_KEY
 from composerkit.platforms.local.home import Secrets
 from composerkit.platforms.local.processes.supervisor import last_lines
-from composerkit.platforms.local.rehearsal import rehearsal_of
+from composerkit.platforms.local.rehearsal import as_applied, rehearsal_of
 
 _DATABASE = option_variable("database", "sql_alchemy_conn")
 _BUNDLES = option_variable("dag_processor", "dag_bundle_config_list")
@@ -49,29 +40,12 @@ class Settings(Struct, frozen=True):
 
 
 def settings_of(env: Environment, connections: Mapping[str, str], *, placeholders: bool) -> Settings:
-    """Those of `up`, over the deep check's stand-ins. A value that lacks a reference is left out, or a placeholder."""
-    declared = airflow_environ(env.overrides, env.env, env.stand_ins.variables | env.variables)
-    aside = {_BUNDLES, "AIRFLOW_CONFIG", *set_aside(declared, {}, rehearsal=rehearsal_of(env) is not env)}
-    wanted = {name: value for name, value in declared.items() if name not in aside}
-    named = env.stand_ins.connections | dict(connections)
-    wanted = {connection_variable(name): value for name, value in named.items()} | wanted
-    values = _from_composer(env)
-    unset: set[str] = set()
-    for name, value in wanted.items():
-        unset.update(lacking := [each for each in REFERENCE.findall(value) if each not in OUTSIDE])
-        if not lacking or (placeholders and not name.startswith("AIRFLOW__")):
-            values[name] = fill(value, lambda variable: OUTSIDE.get(variable, UNSET + variable))
-    return Settings(values, sorted(unset))
-
-
-def _from_composer(env: Environment) -> dict[str, str]:
-    """As under `up`, nothing leads this machine's credentials to the real project."""
-    if env.image is None:
-        return {}
-    google = json.dumps({"conn_type": "google_cloud_platform", "extra": {"key_path": NO_KEY}})
-    chosen = {"GOOGLE_CLOUD_PROJECT": "", connection_variable(GOOGLE_CONNECTION): google}
-    values = chosen | composer_environ(env.name)
-    return values | {name: os.environ[name] for name in chosen if os.environ.get(name)}
+    """Those of `up`, with these of the definition's connections."""
+    applied = as_applied(replace(env, connections=dict(connections)), rehearsal=rehearsal_of(env) is not env)
+    wanted = dag_environ(applied, runs_tasks=True)
+    wanted = {name: value for name, value in wanted.items() if name not in (_BUNDLES, "AIRFLOW_CONFIG")}
+    unset = {name for value in wanted.values() for name in unset_in(value)}
+    return Settings(filled(wanted, placeholders=placeholders), sorted(unset))
 
 
 def describe_tree(env: Environment, files: Files, root: Path, environ: Mapping[str, str]) -> Path:
@@ -99,6 +73,7 @@ def new_airflow(
 ) -> dict[str, str]:
     """Fills `home`, and gives all the variables of a process that uses it."""
     shutil.copyfile(_empty_database(env, venv, progress), home / "airflow.db")
+    _add_pools(env, home / "airflow.db")
     (home / "airflow.cfg").touch()
     secrets = Secrets()
     options = {
@@ -108,6 +83,15 @@ def new_airflow(
     }
     fixed = folder_environ(home, tree, settings.values) | {_DATABASE: f"sqlite:///{home / 'airflow.db'}"}
     return venv.environ() | settings.values | airflow_environ(options, fixed | {"PYTHONUNBUFFERED": "1"}, {})
+
+
+def _add_pools(env: Environment, path: Path) -> None:
+    """In plain SQL, since Airflow takes a second to import. Before 2.7 it has no `include_deferred`."""
+    with closing(sqlite3.connect(path)) as database, database:
+        known = {row[1] for row in database.execute("PRAGMA table_info(slot_pool)")} if env.pools else set()
+        for name, pool in env.pools.items():
+            row = {column: value for column, value in ({"pool": name} | asdict(pool)).items() if column in known}
+            database.execute(f"REPLACE INTO slot_pool ({', '.join(row)}) VALUES (:{', :'.join(row)})", row)
 
 
 def _empty_database(env: Environment, venv: Venv, progress: Progress) -> Path:

@@ -1,17 +1,20 @@
 """Keeps the Airflow of `up` in step with the bucket: new files at once, and a restart where nothing less will do."""
 
 import os
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from pathlib import Path
 
 import psutil
 from msgspec.structs import replace
 
-from composerkit.airflow.settings import airflow_environ, option_variable
+from composerkit.airflow.settings import airflow_environ
 from composerkit.airflow.venvs.packages import TOOLKIT_PYTHON, Recipe
 from composerkit.airflow.venvs.venv import Venv, ensure_venv
+from composerkit.checks.deep.settings import dag_environ
 from composerkit.core.errors import Failure
 from composerkit.definitions import Environment
+from composerkit.definitions.model import StandIns
 from composerkit.definitions.references import resolve
 from composerkit.operations.check.venv import recipe_for, target_for
 from composerkit.operations.common.context import Context
@@ -22,6 +25,7 @@ from composerkit.platforms.local.config import Wiring, set_aside
 from composerkit.platforms.local.database.schema import Database, Schema
 from composerkit.platforms.local.home import MAIN, Running
 from composerkit.platforms.local.processes.supervisor import Supervisor
+from composerkit.platforms.local.rehearsal import in_environment
 from composerkit.releases.formats.manifest import Config
 from composerkit.releases.journal import Journal
 from composerkit.storage import open_store
@@ -39,13 +43,15 @@ class LocalAirflow(Processes):
     def __init__(
         self,
         context: Context,
+        defined: Environment,
         wiring: Wiring,
         database: Database,
         workers: int,
         supervisor: Supervisor,
         objects: AirflowObjects,
     ) -> None:
-        self._objects = objects
+        """`defined` is the environment as written, where the context's may be its rehearsal."""
+        self._defined, self._objects = defined, objects
         env, progress, bucket = context.env, context.progress, context.platform.bucket_url()
         self._env, self._bucket, self._wiring, self._database = env, bucket, wiring, database
         self._home, self._progress, self._celery = wiring.home, progress, workers > 0
@@ -61,8 +67,9 @@ class LocalAirflow(Processes):
         self._schema: Schema | None = None
         self._recipe: Recipe | None = None
         self._told_of_image = False
-        self._variables: dict[str, str] | None = None
-        self._handed_out, self._next_try = "", 0.0
+        self._variables: dict[str, str] = {}
+        self._handed_out: str | None = None
+        self._next_try = 0.0
         self._running = Running(
             pid=os.getpid(),
             started=psutil.Process().create_time(),
@@ -112,11 +119,15 @@ class LocalAirflow(Processes):
     def prepare(self, tree: Path, contents: Contents) -> Loaded:
         released = bool(contents.files)  # until then the project says best what the first release will need
         config = self._config_of(contents)
-        declared = airflow_environ(config.overrides, config.env, self._objects.in_environment(config.variables))
+        stood_in = self._objects.env.stand_ins.variables  # these go to the database, like the connections
+        variables = {key: value for key, value in config.variables.items() if key not in stood_in}
+        own = replace(self._defined, overrides=config.overrides, env=config.env, stand_ins=StandIns())
+        own = replace(own, variables=in_environment(self._defined, variables))
+        declared = dag_environ(own, runs_tasks=True, with_connections=False)
         named = airflow_environ(self._env.overrides, self._env.env, {}) | declared
         aside = set_aside(named, self._wiring_of(MAIN), rehearsal=self._wiring.rehearsal)
         settings = {name: value for name, value in declared.items() if name not in aside}
-        resolve(" ".join([*settings.values(), *config.variables.values()]))  # names all that are unset at once
+        resolve(" ".join([*settings.values(), *variables.values()]))  # names all that are unset at once
         if aside and not self._recipe:
             self._progress.note(f"Not applied on this machine: {', '.join(map(_as_written, aside))}")
 
@@ -145,24 +156,22 @@ class LocalAirflow(Processes):
 
         def environ_of(node: str) -> dict[str, str]:
             settings = {name: resolve(value) for name, value in loaded.settings.items()}
-            return process_environ(self._home, venv, settings | self._wiring_of(node))
+            return process_environ(self._home, venv, settings | self._wiring_of(node, settings))
 
         self._schema = Schema(self._database, venv, self._version, environ_of(MAIN))
         if is_first:
             self._schema.prepare(self._progress)
-            if self._wiring.composer_image:
-                self._schema.add_google_connection()
             self._progress.note(f"Starting Airflow {self._version}")
-        self._hand_out(served)
         self._announce(version=served.version, switched=datetime.now(UTC))
+        # A plugin may read a Variable as it loads, which the web server did before the Variable was there.
+        has_plugins = any(name.startswith("plugins/") for name in served.choice.working.files)
         try:
-            self._cluster.start(venv, environ_of)
+            self._cluster.start(venv, environ_of, lambda: self._hand_out(served) and has_plugins)
         except Failure:
             self._cluster.stop()
             raise
-        self._announce(
-            venv=str(venv.path), environ=loaded.settings, wiring=self._wiring_of(MAIN), settled=datetime.now(UTC)
-        )
+        wiring = self._wiring_of(MAIN, loaded.settings)
+        self._announce(venv=str(venv.path), environ=loaded.settings, wiring=wiring, settled=datetime.now(UTC))
 
     def stop(self) -> None:
         self._announce(ready=False)
@@ -175,17 +184,14 @@ class LocalAirflow(Processes):
             restart = ", and restarts" if self._recipe else ""
             self._progress.note(f"{why} So Airflow gets all of the image's packages, over a gigabyte{restart}.")
 
-    def _hand_out(self, served: Served) -> None:
-        """The workers get the scheduler's tree, and the database its pools, connections and Variables."""
+    def _hand_out(self, served: Served) -> bool:
+        """The workers get the scheduler's tree, and Airflow its objects. Says whether any of those is new."""
+        assert self._schema
         for poller in self._workers:
             poller.put(served)
-        if self._schema:
-            self._objects.keep_in(self._schema)
-        if self._schema and served.version != self._handed_out:
-            variables = {key: resolve(value) for key, value in self._config_of(served.choice.working).variables.items()}
-            if variables != self._variables:
-                self._schema.set_variables(variables)
-            self._variables, self._handed_out = variables, served.version
+        if served.version != self._handed_out:
+            self._variables, self._handed_out = self._config_of(served.choice.working).variables, served.version
+        return self._objects.keep_in(self._schema, self._variables)
 
     def _config_of(self, contents: Contents) -> Config:
         configs = {owner: part.config for owner, part in contents.parts.items()}
@@ -196,7 +202,7 @@ class LocalAirflow(Processes):
         times = {"switched": now, "settled": now} if served.version != self._running.version else {}
         self._announce(journal=served.journal, version=served.version, ready=True, refused=None, problem="", **times)
 
-    def _wiring_of(self, node: str) -> dict[str, str]:
+    def _wiring_of(self, node: str, settings: Mapping[str, str] = {}) -> dict[str, str]:
         folders = airflow_options(self._home.releases(node), self._wiring.major, self._bucket)
         logs = {
             "logging": {
@@ -205,21 +211,11 @@ class LocalAirflow(Processes):
             },
             "composerkit": {"logs": str(self._log_place)},
         }
-        return airflow_environ(folders, {}, {}) | airflow_environ(logs, {}, {}) | self._wiring.fixed(node)
+        return airflow_environ(folders, {}, {}) | airflow_environ(logs, {}, {}) | self._wiring.fixed(node, settings)
 
     def _announce(self, **changes: object) -> None:
         self._running = replace(self._running, **changes)
         self._home.announce(self._running)
-
-
-def disconnected(env: Environment) -> Environment:
-    """For a rehearsal's releases, so that a worker which joins it cannot learn the way to the real systems either."""
-    aside = set_aside(airflow_environ(env.overrides, env.env, {}), {}, rehearsal=True)
-    overrides = {
-        section: {option: value for option, value in options.items() if option_variable(section, option) not in aside}
-        for section, options in env.overrides.items()
-    }
-    return replace(env, overrides=overrides, env={name: value for name, value in env.env.items() if name not in aside})
 
 
 def _as_written(variable: str) -> str:

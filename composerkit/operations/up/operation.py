@@ -23,7 +23,7 @@ from composerkit.operations.common.context import Context
 from composerkit.operations.ship_logs import ship_logs
 from composerkit.operations.sync.operation import Sync
 from composerkit.operations.sync.watch import Synced, watch
-from composerkit.operations.up.airflow import LocalAirflow, disconnected
+from composerkit.operations.up.airflow import LocalAirflow
 from composerkit.operations.up.import_errors import ImportErrors
 from composerkit.operations.up.objects import AirflowObjects
 from composerkit.platforms.local.cluster import prepare_home
@@ -33,9 +33,9 @@ from composerkit.platforms.local.home import MAIN, USER, Home
 from composerkit.platforms.local.log_limits import keep_sweeping
 from composerkit.platforms.local.processes import servers
 from composerkit.platforms.local.processes.supervisor import Supervisor
-from composerkit.platforms.local.rehearsal import rehearsal_of
+from composerkit.platforms.local.rehearsal import as_applied, rehearsal_of
 
-POLL_SECONDS = 0.25
+POLL_SECONDS = 0.15
 FLUSH_SECONDS = 30.0
 
 # The bucket is this checkout's alone, so it follows every branch and every deletion.
@@ -102,7 +102,8 @@ def up(
         if (now.bucket, now.target) != (env.bucket, target):
             raise Refusal(f"the bucket or the Airflow of {env.name} has changed. Stop `up` and start it again.")
         objects.env = now
-        return Context(disconnected(now) if rehearsal else now, progress, waivers=WAIVERS)
+        # A worker that joins a rehearsal must not learn the way to the real systems from its releases either.
+        return Context(as_applied(now, rehearsal=True) if rehearsal else now, progress, waivers=WAIVERS)
 
     with ExitStack() as stack:
         stack.enter_context(only_one(home))
@@ -140,7 +141,7 @@ def up(
         )
         if choices.database_url and choices.broker_url:
             home.write("worker.env", wiring.for_other_machines())
-        airflow = LocalAirflow(context, wiring, database, choices.workers, supervisor, objects)
+        airflow = LocalAirflow(context, defined, wiring, database, choices.workers, supervisor, objects)
         stack.callback(airflow.end)  # while Redis and PostgreSQL still answer
         airflow.begin()
         on_ready(

@@ -11,12 +11,20 @@ import composerkit
 from composerkit.airflow.rest.client import AirflowApi, Login
 from composerkit.airflow.venvs.venv import Venv
 from composerkit.catalog.files import version_of
+from composerkit.checks.deep.child import bucket_mount
 from composerkit.core.errors import Failure, shell_status
 from composerkit.core.waiting import SYSTEM_CLOCK, Clock
 from composerkit.definitions.references import resolve
-from composerkit.platforms.local.config import Wiring
+from composerkit.platforms.local.config import MOUNTED, Wiring
 from composerkit.platforms.local.home import MAIN, USER, Home, Running
 from composerkit.platforms.local.processes.supervisor import Supervisor
+
+_SITECUSTOMIZE = f"""\
+import os, runpy, sys
+
+if os.environ.get({MOUNTED!r}) and sys.version_info >= (3, 10):
+    runpy.run_path({bucket_mount.__file__!a})["mount"](os.environ[{MOUNTED!r}], writable=True)
+"""
 
 
 def worker_names(count: int) -> list[str]:
@@ -57,6 +65,7 @@ def prepare_home(home: Home) -> None:
     home.write("passwords.json", {USER: home.secrets().password})
     # A link to the package alone: its neighbours in site-packages would hide the image's versions.
     link(home.airflow / "lib" / "composerkit", Path(composerkit.__file__).parent)
+    home.write("lib/sitecustomize.py", _SITECUSTOMIZE)
     link(home.airflow / "logs", Path("..", home.logs.name))  # some of Airflow's logs ignore `base_log_folder`
 
 
@@ -83,8 +92,11 @@ class Cluster:
             alone = ["--without-mingle", "--without-gossip"]
             self._commands[name] = ["celery", "worker", "--skip-serve-logs", "-H", f"{name}@127.0.0.1", *alone]
 
-    def start(self, venv: Venv, environ_of: Callable[[str], dict[str, str]]) -> None:
-        """Returns when Airflow answers and schedules. `environ_of` gives a node's variables."""
+    def start(self, venv: Venv, environ_of: Callable[[str], dict[str, str]], fill: Callable[[], bool]) -> None:
+        """Returns when Airflow answers and schedules. `environ_of` gives a node's variables.
+
+        `fill` runs once the API answers, and before any DAG is parsed. It says whether the API must start again.
+        """
         home = self._wiring.home
         api = local_api(home, self._wiring.url, self._airflow, retry_seconds=0)
 
@@ -101,14 +113,17 @@ class Cluster:
             except Failure:
                 return {}
 
-        # Airflow 3 fails a task that is started before the API server listens.
-        for name in self._commands:
-            if name != "scheduler":
-                launch(name)
-        if self._wiring.major >= 3:
+        def serve() -> None:
+            launch(self._web)
             self._supervisor.wait_for(self._web, lambda: bool(health()))
-        launch("scheduler")
-        self._supervisor.wait_for(self._web, lambda: bool(health()))
+
+        serve()
+        if fill():
+            self._supervisor.stop([self._web])
+            serve()
+        for name in self._commands:
+            if name != self._web:
+                launch(name)
         self._supervisor.wait_for("scheduler", lambda: health().get("scheduler") == "healthy")
 
     def stop(self) -> None:

@@ -1,6 +1,5 @@
 """The options with which `up` joins Airflow's components on loopback, and those of a definition that it sets aside."""
 
-import os
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -8,7 +7,6 @@ from msgspec import Struct
 
 from composerkit.airflow.settings import (
     airflow_environ,
-    composer_environ,
     env_lines,
     folder_environ,
     is_option_in,
@@ -16,6 +14,8 @@ from composerkit.airflow.settings import (
 )
 from composerkit.core.ports import LOOPBACK
 from composerkit.platforms.local.home import MAIN, USER, Home
+
+MOUNTED = "COMPOSERKIT_MOUNTED"  # names the tree that Python finds at /home/airflow/gcs
 
 # The end is open because of the `_cmd` and `_secret` forms.
 _OURS = """
@@ -55,14 +55,10 @@ class Wiring(Struct, frozen=True, kw_only=True):
         options = {
             "core": {"parallelism": "8" if self.broker_url else "4", "dags_are_paused_at_creation": "True"},
             "celery": {"worker_concurrency": "2"},
+            "scheduler": {"scheduler_idle_sleep_time": "0.2"},  # each step of a run waits for it
             "usage_data_collection": {"enabled": "False"},
         }
-        environ = {"PYTHONUNBUFFERED": "1", "NO_COLOR": "1"}
-        if self.composer_image:
-            environ |= composer_environ(self.home.name)  # tasks run with this machine's credentials
-            if chosen := os.environ.get("GOOGLE_CLOUD_PROJECT"):
-                environ["GOOGLE_CLOUD_PROJECT"] = chosen
-        return airflow_environ(options, environ, {})
+        return airflow_environ(options, {"PYTHONUNBUFFERED": "1", "NO_COLOR": "1"}, {})
 
     def for_other_machines(self) -> str:
         """`shared` as lines for a shell."""
@@ -71,10 +67,13 @@ class Wiring(Struct, frozen=True, kw_only=True):
     def shared(self) -> dict[str, dict[str, str]]:
         """What every component must agree on, on whichever machine it runs."""
         secrets = self.home.secrets()
-        local = "SequentialExecutor" if self.major < 3 and self.on_sqlite else "LocalExecutor"
+        executor = "CeleryExecutor" if self.broker_url else "LocalExecutor"
         options = {
-            "core": {"executor": "CeleryExecutor" if self.broker_url else local, "fernet_key": secrets.fernet_key},
-            "database": {"sql_alchemy_conn": self.database_url},
+            "core": {"executor": executor, "fernet_key": secrets.fernet_key},
+            # SQLite has one writer at a time, and the others give up after 5 seconds by default.
+            "database": {
+                "sql_alchemy_conn": f"{self.database_url}?timeout=60" if self.on_sqlite else self.database_url
+            },
             "webserver" if self.major < 3 else "api": {"secret_key": secrets.signing_key, "base_url": self.url},
         }
         if self.major >= 3:
@@ -84,8 +83,8 @@ class Wiring(Struct, frozen=True, kw_only=True):
             options["celery"] = {"broker_url": self.broker_url, "result_backend": f"db+{self.database_url}"}
         return options
 
-    def fixed(self, node: str = MAIN) -> dict[str, str]:
-        """What no definition changes."""
+    def fixed(self, node: str = MAIN, settings: Mapping[str, str] = {}) -> dict[str, str]:
+        """What no definition changes. `settings` are those that it goes over."""
         # In this mode a file that the poller has just written does not wait for `min_file_process_interval`.
         parsing = {"file_parsing_sort_mode": "modified_time"}
         options = {
@@ -112,7 +111,12 @@ class Wiring(Struct, frozen=True, kw_only=True):
             # The real schedule must not start on this machine. Pausing is not enough: a DAG can opt out of that.
             options.setdefault("scheduler", {})["use_job_schedule"] = "False"
             options["core"]["dags_are_paused_at_creation"] = "True"
-        folder = folder_environ(self.home.airflow, self.home.releases(node) / "current", self.defaults())
+        folder = folder_environ(self.home.airflow, tree := self.home.releases(node) / "current", settings)
+        if self.composer_image:
+            folder[MOUNTED] = str(tree)
+        if self.major < 3 and self.on_sqlite:
+            # Airflow 2 wants SequentialExecutor there, which imports Airflow anew for each task.
+            folder["_AIRFLOW__SKIP_DATABASE_EXECUTOR_COMPATIBILITY_CHECK"] = "1"
         folder["AIRFLOW_CONFIG"] = str(self.home.airflow / "airflow.cfg")
         return airflow_environ(self.shared(), {}, {}) | airflow_environ(options, folder, {})
 

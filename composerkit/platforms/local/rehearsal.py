@@ -4,8 +4,11 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from composerkit.definitions import Environment
+from composerkit.airflow.losses import losses
+from composerkit.airflow.settings import airflow_environ, option_variable
+from composerkit.definitions import Environment, Project
 from composerkit.platforms import kind_of
+from composerkit.platforms.local.config import set_aside
 from composerkit.platforms.local.home import Home
 
 
@@ -25,6 +28,32 @@ def on_this_machine(env: Environment) -> Environment:
     if running is None:
         return rehearsal_of(env)
     return env if running.bucket == env.bucket else _cut_off(env)
+
+
+def as_applied(env: Environment, *, rehearsal: bool) -> Environment:
+    """Less the options and variables that this machine sets aside."""
+    aside = set_aside(airflow_environ(env.overrides, env.env, {}), {}, rehearsal=rehearsal)
+    overrides = {
+        section: {option: value for option, value in options.items() if option_variable(section, option) not in aside}
+        for section, options in env.overrides.items()
+    }
+    return replace(env, overrides=overrides, env={name: value for name, value in env.env.items() if name not in aside})
+
+
+def in_environment(env: Environment, variables: dict[str, str]) -> dict[str, str]:
+    """The Variables that production has as AIRFLOW_VAR_*, which hides what a task or the UI stores.
+
+    Self-hosted workers have them so, and Composer does not. A local environment stands for the project's other ones.
+    """
+    real = [env]
+    if variables and kind_of(env).is_local:
+        project = Project(env.root)
+        others = filter(None, (project.read(name)[0] for name in project.names if name != env.name))
+        real = [other for other in others if not kind_of(other).is_local]
+    if not (real and all(kind_of(one).pulls_releases for one in real)):
+        return {}
+    lost = {loss.keys[-1] for loss in losses({}, {}, variables)}
+    return {key: value for key, value in variables.items() if key not in lost}
 
 
 def _cut_off(env: Environment) -> Environment:

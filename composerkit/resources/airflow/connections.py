@@ -23,7 +23,7 @@ class Connections(MapResource[Host]):
         return self.env.connections
 
     def value(self, name: str) -> str | None:
-        return None if super().value(name) is None else json.dumps(filled_connection(self.env, name))
+        return None if super().value(name) is None else json.dumps(filled_connection(self.env, name, self.wanted[name]))
 
     def observed(self, owners: Owners) -> Values:
         ids = self.host.airflow.connection_ids() if self.wanted or owners.claimed(self.kind) else []
@@ -51,10 +51,10 @@ class Connections(MapResource[Host]):
             raise Failure(redactor.redact(str(problem))) from None
 
 
-def filled_connection(env: Environment, name: str) -> Fields:
+def filled_connection(env: Environment, name: str, written: str) -> Fields:
     """With its secrets, so it must never be printed or stored."""
     try:
-        return connection_fields(resolve(env.connections[name]))
+        return connection_fields(resolve(written))
     except BadConnection as problem:
         where = env.where("connections", name)
         raise Refusal(f"{where}: with its references filled in, the connection {name} {problem}.") from None

@@ -44,7 +44,7 @@ class Pools(MapResource[Host]):
         if unlimited and self.host.airflow.major < 3:  # `check` can tell only if the definition names a version
             raise Refusal(f"Airflow 2's REST API fails on a pool with no limit. Give {some(unlimited)} a large number.")
         for name, value in values.items():
-            if value is None:
-                self.host.airflow.delete_pool(name)
-            else:
+            if value is not None:
                 self.host.airflow.set_pool(Pool(**json.loads(value)))
+            elif name != DEFAULT_POOL:
+                self.host.airflow.delete_pool(name)

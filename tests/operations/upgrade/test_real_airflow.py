@@ -140,7 +140,6 @@ def test_a_rehearsals_postgresql_follows_its_definition_and_can_go_back(project)
 
     with schema_of("2.11") as schema:
         schema.prepare(SILENT)
-        schema.set_variables({"size": "5"})
     outcome = upgrade(define("3.3"), "3.3.1", "--local", "--skip-deep-check")["outcome"]
     assert (outcome["definition"], schema.database.contents().airflow) == (None, "3.3.1")
 

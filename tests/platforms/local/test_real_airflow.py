@@ -10,9 +10,8 @@ import pytest
 import requests
 
 from composerkit.airflow.rest.client import AirflowApi, Login, Rejected
-from composerkit.airflow.settings import airflow_environ
+from composerkit.airflow.settings import NO_KEY, airflow_environ
 from composerkit.airflow.venvs.venv import Venv
-from composerkit.platforms.local.database.schema import NO_KEY
 from composerkit.platforms.local.home import Home
 from composerkit.platforms.local.processes.servers import start_postgres, start_redis
 from composerkit.platforms.local.processes.supervisor import Supervisor

@@ -11,11 +11,11 @@ from typing import Any
 MOUNT = "/home/airflow/gcs/"
 
 
-def mount(root: str) -> list[str]:
+def mount(root: str, *, writable: bool = False) -> list[str]:
     """Sends reads and imports under that path to the tree. One of a file that the tree lacks fails as it would have.
 
     The list that it gives fills with what only the bucket can answer: the names under data/ that the tree lacks, and
-    the folders there that are listed, with a slash.
+    the folders there that are listed, with a slash. `writable` is for running tasks, which make files there too.
     """
     asked: list[str] = []
     prefix = f"{root}/"
@@ -25,6 +25,8 @@ def mount(root: str) -> list[str]:
         if not (isinstance(text, str) and text.startswith((MOUNT, prefix))):
             return None
         name = text.removeprefix(MOUNT).removeprefix(prefix)
+        if writable:
+            return prefix + name if text.startswith(MOUNT) else None
         is_here, plain = os.access(prefix + name, os.F_OK), os.path.normpath(name)
         wanted = f"{plain}/" if listing else plain
         if plain.partition("/")[0] == "data" and (listing or not is_here) and wanted not in asked:
@@ -41,6 +43,10 @@ def mount(root: str) -> list[str]:
         def __call__(self, *args: Any, **options: Any) -> Any:
             if args and (inside := moved(args[0], listing=self._call.__name__ in ("listdir", "scandir"))):
                 args = (inside, *args[1:])
+                if writable and inside.startswith(f"{prefix}data") and not os.access(f"{prefix}data", os.F_OK):
+                    os.makedirs(f"{prefix}data", exist_ok=True)  # Composer always has it
+            if self._call.__name__ in ("rename", "replace") and args[1:] and (inside := moved(args[1], listing=False)):
+                args = (args[0], inside, *args[2:])
             return self._call(*args, **options)
 
     def find_modules(folder: str) -> Any:
@@ -48,9 +54,13 @@ def mount(root: str) -> list[str]:
             return pkgutil.get_importer(inside)
         raise ImportError
 
-    for module, names in ((builtins, "open"), (io, "open"), (os, "stat lstat listdir scandir")):
+    writes = " open mkdir rmdir remove unlink rename replace chmod utime" if writable else ""
+    for module, names in ((builtins, "open"), (io, "open"), (os, f"stat lstat listdir scandir{writes}")):
         for name in names.split():
-            setattr(module, name, Redirected(getattr(module, name)))
-    os.supports_follow_symlinks.add(os.stat)  # shutil looks there
+            usual = getattr(module, name)
+            setattr(module, name, Redirected(usual))
+            for able in (os.supports_follow_symlinks, os.supports_dir_fd, os.supports_fd):  # shutil looks there
+                if usual in able and (writable or able is os.supports_follow_symlinks):
+                    able.add(getattr(module, name))
     sys.path_hooks.insert(0, find_modules)
     return asked

@@ -1,22 +1,3 @@
-import click
+from composerkit.cli.commands.operate.pause import pausing
 
-from composerkit.cli import options
-from composerkit.cli.runner import Runner, with_runner
-
-
-@click.command("unpause", epilog=options.example("unpause prod daily_sales", "unpause prod 'sales_*' --dry-run"))
-@options.environment_argument()
-@click.argument("patterns", metavar="DAG...", nargs=-1, required=True)
-@options.local_option
-@with_runner(options.dry_run_option, options.yes_option, options.json_option)
-def command(env: str, patterns: tuple[str, ...], local: bool, runner: Runner) -> None:
-    """Unpause DAGs, which starts their schedules.
-
-    Each DAG is an id, or a quoted pattern with * or ?. If one matches nothing, nothing is changed.
-    """
-    from composerkit.cli.views.airflow import PauseView
-    from composerkit.operations.airflow.pausing import SetPaused
-
-    runner.run(
-        SetPaused(runner.context(options.load_environment(env), local=local), patterns, paused=False), PauseView()
-    )
+command = pausing("unpause", "Unpause DAGs, which starts their schedules.", paused=False)

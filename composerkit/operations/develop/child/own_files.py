@@ -22,4 +22,4 @@ def adopt(description: str) -> None:
 
     SourceFileLoader.get_code = get_code  # type: ignore[method-assign,assignment]
     if tree["mount"]:
-        runpy.run_path(tree["mount"])["mount"](tree["root"])
+        runpy.run_path(tree["mount"])["mount"](tree["root"], writable=True)

@@ -3,6 +3,7 @@
 import gc
 import importlib
 import json
+import logging
 import os
 import pdb
 import runpy
@@ -71,6 +72,10 @@ class Run:
             for each in bag.dags.values():
                 each.relative_fileloc = os.path.relpath(path, job["dags"])
             bag_class.collect_dags = lambda other, *_, **__: other.dags.update(bag.dags)
+        else:
+            # Airflow 2 adds a handler of this class unless there is one, and then prints each line of a task twice.
+            (silent := logging.StreamHandler()).setLevel(logging.CRITICAL + 1)
+            logging.getLogger("airflow.task").addHandler(silent)
         if job["airflow"][:2] == [3, 3]:  # it rests on internals, and the tests cover only this version
             serve_one_api_version()
         try:

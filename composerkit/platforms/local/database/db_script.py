@@ -35,6 +35,13 @@ def _set_admin(user: str, password: str) -> None:
     """Airflow 2 keeps its users in the database. This is its own command, with the password out of sight."""
     names = ["--firstname", "Local", "--lastname", "Admin", "--email", "admin@example.org"]
     _airflow("users", "create", "--username", user, "--password", password, "--role", "Admin", *names)
+    from airflow import settings
+
+    # Each API request hashes the password anew. Slow hashing protects one that can be guessed, and this one is random.
+    quick = importlib.import_module("werkzeug.security").generate_password_hash(password, "pbkdf2:sha256:1000")
+    update = importlib.import_module("sqlalchemy").text("UPDATE ab_user SET password = :quick WHERE username = :user")
+    with settings.engine.begin() as connection:
+        connection.execute(update, {"quick": quick, "user": user})
 
 
 def _migrate(command: str) -> None:
@@ -65,51 +72,11 @@ def _count(answer: str, tables: list[str]) -> None:
     Path(answer).write_text(json.dumps(counts), encoding="utf-8")
 
 
-def _set_variables(values: dict[str, str], remove: list[str]) -> None:
-    from airflow.models import Variable
-
-    for key, value in values.items():
-        Variable.set(key, value)
-    for key in remove:
-        Variable.delete(key)
-
-
-def _set_objects(pools: dict[str, Any], connections: dict[str, Any]) -> None:
-    """Each name comes with its fields, or with None if it is to go."""
-    from airflow.models import Connection, Pool
-    from airflow.utils.session import create_session
-
-    with create_session() as session:
-        for model, key, wanted in ((Pool, "pool", pools), (Connection, "conn_id", connections)):
-            for name, fields in wanted.items():
-                row = session.query(model).filter_by(**{key: name}).first()
-                if fields is not None:
-                    row = row or model(**{key: name})
-                    for field, value in fields.items():
-                        setattr(row, field, value)
-                    session.add(row)
-                elif row and (model, name) != (Pool, "default_pool"):
-                    session.delete(row)
-
-
-def _add_connection(conn_id: str, conn_type: str, extra: str) -> None:
-    """Unless somebody has added one of that name."""
-    from airflow.models import Connection
-    from airflow.utils.session import create_session
-
-    with create_session() as session:
-        if session.query(Connection).filter_by(conn_id=conn_id).first() is None:
-            session.add(Connection(conn_id=conn_id, conn_type=conn_type, extra=extra))
-
-
 if __name__ == "__main__":
     actions: dict[str, Any] = {
         "probe": _probe,
         "admin": _set_admin,
         "migrate": _migrate,
-        "connection": _add_connection,
         "count": _count,
-        "objects": _set_objects,
-        "variables": _set_variables,
     }
     actions[sys.argv[1]](**json.load(sys.stdin))

@@ -11,7 +11,7 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from composerkit.airflow.settings import GOOGLE_CONNECTION, option_variable
+from composerkit.airflow.settings import option_variable
 from composerkit.airflow.venvs.venv import Venv
 from composerkit.catalog.files import version_of
 from composerkit.core.errors import Failure, Refusal, WrongUsage
@@ -21,8 +21,6 @@ from composerkit.platforms.local.home import USER, Home, HomeFile
 from composerkit.platforms.local.processes.supervisor import last_lines
 
 CHECK_SCHEMA = ["-m", "airflow", "db", "check-migrations", "-t", "1"]
-# Google's hooks fail on this key file. Without one they would take this machine's credentials to any project.
-NO_KEY = f"/no-credentials/edit-the-connection-{GOOGLE_CONNECTION}.json"
 
 
 class SchemaRecord(HomeFile, frozen=True, kw_only=True):
@@ -116,47 +114,20 @@ class Schema:
                 )
             elif self._run(CHECK_SCHEMA, check=False):
                 raise Refusal(f"the database holds the tables of another Airflow than {self.airflow}; it is untouched.")
-            self._record(airflow=self.airflow)
-        if self._version < (3,) and not self._contents().has_admin:
+            self.record(airflow=self.airflow)
+        if self._version < (3,) and not self.contents().has_admin:
             self._run_script("admin", user=USER, password=self.database.home.secrets().password)
-            self._record(has_admin=True)
+            self.record(has_admin=True)
 
     def migrate(self) -> None:
         """Brings the database to this Airflow's schema, whatever it had."""
         self._run_script("migrate", command="migrate" if self._version >= (2, 7) else "upgrade")
 
-    def add_google_connection(self) -> None:
-        """Once, and in the database as on Composer, so that people can edit, replace or override it."""
-        if not self._contents().had_google_connection:
-            extra = json.dumps({"key_path": NO_KEY})
-            self._run_script("connection", conn_id=GOOGLE_CONNECTION, conn_type="google_cloud_platform", extra=extra)
-            self._record(had_google_connection=True)
-
-    def set_variables(self, values: Mapping[str, str]) -> None:
-        """Removes those that an earlier call set and this one lacks; the ones that people added stay.
-
-        The REST API would be too late: it answers only once DAGs are being parsed and due runs have started.
-        """
-        remove = [key for key in self._contents().variables if key not in values]
-        if values or remove:
-            self._run_script("variables", values=dict(values), remove=remove)
-            self._record(variables=tuple(values))
-
-    def set_objects(self, pools: Mapping[str, object], connections: Mapping[str, object]) -> None:
-        """As with Variables. The names are recorded first, so that a crash leaves no connection unaccounted for."""
-        had = self._contents()
-        old_pools, old_connections = dict.fromkeys(had.pools), dict.fromkeys(had.connections)
-        all_pools, all_connections = {**old_pools, **pools}, {**old_connections, **connections}
-        if all_pools or all_connections:
-            self._record(pools=tuple(all_pools), connections=tuple(all_connections))
-            self._run_script("objects", pools=all_pools, connections=all_connections)
-            self._record(pools=tuple(pools), connections=tuple(connections))
-
-    def _contents(self) -> SchemaRecord:
+    def contents(self) -> SchemaRecord:
         return self.database.contents() or SchemaRecord(airflow=self.airflow)
 
-    def _record(self, **changes: object) -> None:
-        self.database.home.write(self.database.record_name, replace(self._contents(), **changes))
+    def record(self, **changes: object) -> None:
+        self.database.home.write(self.database.record_name, replace(self.contents(), **changes))
 
     def _run_script(self, action: str, **arguments: object) -> int:
         return self._run(["-P", db_script.__file__, action], json.dumps(arguments))
