@@ -80,6 +80,8 @@ class Pull:
 
     def _open(self, progress: Progress) -> tuple[Store, Poller]:
         options, python = self.options, None if self.component else self._python()
+        if "://" in self._bucket and not self._bucket.startswith(("gs://", "file://")):
+            raise WrongUsage(f"releases are kept in Cloud Storage or a folder, not at {self._bucket}. Give gs://NAME.")
         store = open_store(self._bucket if "://" in self._bucket else str(self._cwd / self._bucket))
         if not (self._folder / "current").exists():  # a poll that finds nothing new stays at one request
             store.warm(3)

@@ -13,10 +13,12 @@ from contextlib import suppress
 
 import psutil
 
+from composerkit.airflow.rest.client import Rejected
 from composerkit.airflow.rest.records import run_from
 from composerkit.definitions import Project
 from composerkit.platforms import platform_for
 from composerkit.platforms.local.processes.reaper import is_alive
+from tests.support.network.json_server import JsonServer
 
 # Projects that name these, and require nothing, share their cached environments.
 IMAGES = {
@@ -35,6 +37,23 @@ def dag_file(dag_id, expression, imports=""):
         f"    @task\n    def result():\n        return {expression}\n\n"
         "    result()\n\ndefine()\n"
     )
+
+
+class LoggedIn(JsonServer):
+    """Stands where Composer's proxy does: callers need no Airflow login."""
+
+    def __init__(self, api):
+        super().__init__()
+        self.api = api
+
+    def answer(self, verb, path, query, body):
+        prefix = f"/api/v{self.api.major - 1}"
+        if not path.startswith(prefix):
+            return 404, {}
+        try:
+            return 200, self.api.request(verb, path.removeprefix(prefix), query, body or None)
+        except Rejected as problem:
+            return problem.status, {"detail": str(problem)}
 
 
 class Up:

@@ -2,9 +2,7 @@
 
 import pytest
 
-from composerkit.airflow.rest.client import Rejected
-from tests.support.airflow import IMAGES, LIMIT, Up
-from tests.support.network.json_server import JsonServer
+from tests.support.airflow import IMAGES, LIMIT, LoggedIn, Up
 
 pytestmark = pytest.mark.slow
 
@@ -58,23 +56,6 @@ BUSY = """
         # Airflow 3 fails a sensor that falls due before its executor has reported the last poke.
         task.sensor(task_id="poking", mode="reschedule", poke_interval=25)(lambda: Path({flag!r}).exists())()
 """
-
-
-class LoggedIn(JsonServer):
-    """Stands where Composer's proxy does: callers need no Airflow login."""
-
-    def __init__(self, api):
-        super().__init__()
-        self.api = api
-
-    def answer(self, verb, path, query, body):
-        prefix = f"/api/v{self.api.major - 1}"
-        if not path.startswith(prefix):
-            return 404, {}
-        try:
-            return 200, self.api.request(verb, path.removeprefix(prefix), query, body or None)
-        except Rejected as problem:
-            return problem.status, {"detail": str(problem)}
 
 
 @pytest.mark.parametrize("version", ["2.11", "3.3"])
