@@ -183,7 +183,7 @@ def deploy(project, *flags):
 
 def it_is_deployed(project, up):
     assert actions(project) == {("pools", "warehouse"): "add", ("connections", "warehouse"): "add"}
-    project.commit({"flows/sales.py": SALES + "# Reviewed.\n"})
+    project.commit({"flows/sales.py": SALES + "    # Reviewed.\n"})
     assert deploy(project) == "live"
     project.run("env", "plan", "prod", "--exit-code")
     assert up.api.dag("nightly").paused
