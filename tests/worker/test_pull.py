@@ -188,3 +188,8 @@ def test_the_probe_tells_how_fresh_the_folder_is(project, worker):
 def test_wrong_usage(worker, args):
     worker.pull(*args, exit_code=2)
     assert not worker.folder.exists()
+
+
+def test_another_store_is_refused_with_no_advice_to_install_its_client(project, tmp_path):
+    said = project.run("pull", "s3://acme", tmp_path / "node", exit_code=2).output
+    assert ("gs://NAME" in said, "s3fs" in said) == (True, False)

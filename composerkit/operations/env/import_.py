@@ -8,6 +8,7 @@ from msgspec import Struct
 from composerkit.checks.definitions import check_definition
 from composerkit.core.errors import Failure, Refusal
 from composerkit.core.findings import Finding
+from composerkit.core.wording import some
 from composerkit.definitions import Environment, Project
 from composerkit.definitions.model import Composer
 from composerkit.definitions.project import FOLDER
@@ -83,6 +84,7 @@ def import_environment(
             document["image_packages"] = write("packages", list_text(packages))
         try:
             objects = _objects(platform, owners)
+            left_out += _unowned_variables(platform, owners)
         except Failure as problem:
             left_out.append(f"pools and connections: {problem}")
         else:
@@ -112,6 +114,14 @@ def _our_variables(platform: ComposerPlatform, owners: Owners) -> Values:
     variables = Variables(platform)
     ours = {*variables.names(), *owners.claimed(variables.kind)}
     return {name: value for name, value in variables.observed(owners).items() if name in ours}
+
+
+def _unowned_variables(platform: ComposerPlatform, owners: Owners) -> list[str]:
+    """As a reason for `left_out`, if there are any."""
+    unclaimed = {name for name in platform.airflow.variables() if not owners.holders(Variables.kind, name)}
+    names = sorted(unclaimed - platform.env.variables.keys())
+    why = "a DAG may keep its state there, which each apply would reset. They stay; add the settings to `variables`."
+    return [f"the Variables {some(names, 10)}: {why}"] if names else []
 
 
 def _objects(platform: ComposerPlatform, owners: Owners) -> ImportedKeys:

@@ -54,7 +54,8 @@ class LocalAirflow(Processes):
         self._defined, self._objects = defined, objects
         env, progress, bucket = context.env, context.progress, context.platform.bucket_url()
         self._env, self._bucket, self._wiring, self._database = env, bucket, wiring, database
-        self._home, self._progress, self._celery = wiring.home, progress, workers > 0
+        self._home, self._progress = wiring.home, progress
+        self._celery = workers > 0 or not wiring.on_sqlite  # those extras bring the driver of PostgreSQL too
         self._version = target_for(env).airflow_version
         self._cluster = Cluster(supervisor, wiring, self._version, workers)
         store = open_store(bucket, create=True)
