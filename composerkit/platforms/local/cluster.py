@@ -113,16 +113,20 @@ class Cluster:
             except Failure:
                 return {}
 
+        # The triggerer ends at once on a plugin that kills its process, where Airflow 2's web server takes minutes to.
+        first = [self._web, "triggerer"]
+
         def serve() -> None:
-            launch(self._web)
+            for name in first:
+                launch(name)
             self._supervisor.wait_for(self._web, lambda: bool(health()))
 
         serve()
         if fill():
-            self._supervisor.stop([self._web])
+            self._supervisor.stop(first)
             serve()
         for name in self._commands:
-            if name != self._web:
+            if name not in first:
                 launch(name)
         self._supervisor.wait_for("scheduler", lambda: health().get("scheduler") == "healthy")
 
