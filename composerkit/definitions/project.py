@@ -20,8 +20,9 @@ _BUCKET_KEYS = (*_VITAL, "retention", "logging", "airflow_url")
 
 
 class Project:
-    def __init__(self, root: Path) -> None:
-        self.root = root
+    def __init__(self, root: Path, *, is_copy: bool = False) -> None:
+        """A copy, as of an earlier commit, leaves references to the `.env` of the project that it was made from."""
+        self.root, self._is_copy = root, is_copy
 
     @classmethod
     def find(cls, folder: Path) -> Self:
@@ -89,7 +90,7 @@ class Project:
         base = self._parse(files[BASE], report, salvage=False) if BASE in files else None
         if base is None:
             return None
-        return build(BASE, self.root, *combine(base, Node({}, base.location), self.root, report), report)
+        return build(BASE, self.root, *combine(base, Node({}, base.location), self.root, report), report, self._is_copy)
 
     def _read(self, name: str, report: FindingLog, *, salvage: bool = False) -> Environment | None:
         files = self.files()
@@ -104,7 +105,7 @@ class Project:
         own = self._parse(files[name], report, salvage)
         if base is None or own is None:
             return None
-        return build(name, self.root, *combine(base, own, self.root, report), report)
+        return build(name, self.root, *combine(base, own, self.root, report), report, self._is_copy)
 
     def _parse(self, paths: list[Path], report: FindingLog, salvage: bool) -> Node | None:
         file = relative_name(paths[0], self.root)

@@ -24,13 +24,15 @@ MANAGED_FOLDERS = ("dags", "plugins", "data")
 _HOLD_VALUES = ("overrides", "env", "variables", "connections", "stand_ins")
 
 
-def build(name: str, root: Path, top: Node, own_settings: dict[Keys, Location], report: FindingLog) -> Environment:
+def build(
+    name: str, root: Path, top: Node, own_settings: dict[Keys, Location], report: FindingLog, is_copy: bool
+) -> Environment:
     nodes = dict(walk(top))
     origins = {(): top.location} | {keys: node.location for keys, node in nodes.items() if node.value is not None}
     found = convert_keys(top, Environment, (), report, skip=("sources", "generate"))
     _check_references(nodes, report)
     texts = (node.value for node in nodes.values() if isinstance(node.value, str))
-    if referenced := {variable for text in texts for variable in REFERENCE.findall(text)}:
+    if not is_copy and (referenced := {variable for text in texts for variable in REFERENCE.findall(text)}):
         use_dotenv(read_dotenv(root, referenced, report))
 
     def reject(key: str, rule: str, message: str) -> None:
