@@ -182,6 +182,7 @@ def deploy(project, *flags):
 
 
 def it_is_deployed(project, up):
+    project.run("deploy", "local", "--skip-deep-check")  # only `up` can show that the plugin and the settings arrived
     assert actions(project) == {("pools", "warehouse"): "add", ("connections", "warehouse"): "add"}
     project.commit({"flows/sales.py": SALES + "    # Reviewed.\n"})
     assert deploy(project) == "live"
@@ -204,7 +205,7 @@ def it_fails_and_is_understood(project):
 
 def it_is_fixed_and_retried(project, up):
     project.commit({"lib/maths.py": "def share(parts):\n    return 12 // parts if parts else 7\n"})
-    assert deploy(project, "--skip-deep-check") in ("live", "unverified")
+    assert deploy(project, "--skip-deep-check") == ("live" if up.api.major == 3 else "unverified")  # it is a module
     retried = project.json("retry", "prod", "sales", "--yes", "--timeout", LIMIT)
     assert (retried["run"]["state"], up.returned(retried["run"])) == ("success", "7")
     tries = {task["task_id"]: task["try_number"] for task in retried["tasks"]}
@@ -229,13 +230,14 @@ def its_objects_are_imported(project, up):
 
 
 def only_what_was_declared_is_removed(project, up):
-    project.commit({"environments/prod.yaml": f"bucket: {project.bucket}\nairflow_url: {up.url}\nprotected: true"})
+    definition = f"bucket: {project.bucket}\nairflow_url: {up.url}\nprotected: true\nvariables: {{size: 5}}"
+    project.commit({"environments/prod.yaml": definition})
     removed = dict.fromkeys([("pools", "warehouse"), ("connections", "warehouse")], "remove")
-    assert actions(project) == removed | {("variables", "region"): "change"}
+    assert actions(project) == removed | {("variables", "region"): "change", ("variables", "size"): "add"}
     project.run("env", "apply", "prod", "--yes", "--prune")
     assert {pool.name for pool in up.api.pools()} == {"default_pool", "by_hand"}
     assert {"by_hand", "warehouse"}.intersection(up.api.connection_ids()) == {"by_hand"}
-    assert up.api.variables() == {"region": "north", "by_hand": "kept"}
+    assert up.api.variables() == {"region": "north", "size": "5", "by_hand": "kept"}
     assert actions(project) == {}
 
 
