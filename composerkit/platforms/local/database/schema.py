@@ -154,13 +154,13 @@ class Migration(Schema):
     def perform(self) -> None:
         """The caller keeps a backup: a failure leaves the database half migrated."""
         before = self._counts()
-        self._record(airflow=self.airflow, migrating=True)
+        self.record(airflow=self.airflow, migrating=True)
         self.migrate()
         self._run(CHECK_SCHEMA)
         after = self._counts()
         if lost := [f"{before[name] - after[name]} of {name}" for name in _HISTORY if after[name] < before[name]]:
             raise Failure(f"The migration to Airflow {self.airflow} lost rows: {', '.join(lost)}.")
-        self._record(migrating=False)
+        self.record(migrating=False)
 
     def _counts(self) -> dict[str, int]:
         with TemporaryDirectory(prefix="composerkit-") as folder:
