@@ -15,7 +15,7 @@ from composerkit.airflow.settings import (
 from composerkit.core.ports import LOOPBACK
 from composerkit.platforms.local.home import MAIN, USER, Home
 
-MOUNTED = "COMPOSERKIT_MOUNTED"  # names the tree that Python finds at /home/airflow/gcs
+MOUNTED = "_COMPOSERKIT_MOUNTED"  # names the tree that Python finds at /home/airflow/gcs
 
 # The end is open because of the `_cmd` and `_secret` forms.
 _OURS = """
