@@ -143,7 +143,8 @@ class Description(Struct, frozen=True):
     tasks: dict[str, Part] = {}
     sources: dict[str, str] = {}
     run: PreviewedRun | None = None  # the one that is rendered, if the DAG runs by the clock
-    held_still: bool = False  # its file asked for the time or for chance, and got fixed answers
+    today: str | None = None  # the date, if its file asked for the time
+    read: list[str] = []  # as its file loaded; a folder that it listed ends in a slash
     file: str = ""  # object name
     references: list[Reference] = []
 
@@ -163,6 +164,10 @@ class Rehearsal(Struct, frozen=True):
     notes: Notes = Notes()
 
 
+class Reads(Struct, frozen=True):
+    read: list[str] = []  # see `kept.py`
+
+
 class LoadedFile(Struct, frozen=True):
     path: str  # object name
     problems: list[Problem]
@@ -173,14 +178,17 @@ class LoadedFile(Struct, frozen=True):
     data: list[str] = []  # what it asked for under data/; see `child/bucket_mount.py`
     lacked: list[str] = []  # see `child/credentials.py`
     rehearsal: Rehearsal = Rehearsal()
+    inputs: Reads = Reads()
 
     def descriptions(self) -> Iterator[tuple[str, Description]]:
         notes = self.rehearsal.notes
+        paths = (each[1:] + ("/" if each[0] == "l" else "") for each in self.inputs.read if each[0] in "fl")
+        read = sorted({self.path, *self.modules, *paths})
         for dag in self.dags:
             if found := notes.descriptions.get(dag.dag_id):
                 own = replace(found.own, arguments={"schedule": dag.schedule, **found.own.arguments})
                 references = [each for each in notes.references if each.dag == dag.dag_id]
-                yield dag.dag_id, replace(found, own=own, file=self.path, references=references)
+                yield dag.dag_id, replace(found, own=own, read=read, file=self.path, references=references)
 
 
 class Limits(Struct, frozen=True):

@@ -17,6 +17,7 @@ Mask = Callable[[str, str], str]  # from a value and its name to what may be sho
 
 FAILS = " (fails)"  # after the name of a template
 
+_RENAMED = {"DummyOperator": "EmptyOperator"}
 _MOST_WORDS = 1_000  # comparing them is quadratic
 _HIDDEN = "(the change is in a hidden value, or in line ends)"
 
@@ -57,6 +58,7 @@ class Comparison(Struct, frozen=True):
     dags: list[DagChange] = []
     changes: list[Change] = []
     unchanged: list[str] = []  # ids of the DAGs that were compared whole
+    lose_slas: set[str] = set()  # ids of DAGs. Their tasks do what they did, so this is no change of theirs
     gaps: dict[str, list[str]] = {}  # what could not be compared, by DAG id
 
 
@@ -75,6 +77,9 @@ def compare(
     found, groups = Comparison(), dict[object, Change]()
     for dag_id in sorted({*old, *new}):
         before, after = old.get(dag_id), new.get(dag_id)
+        if before and after and before.today and after.today and before.today != after.today:
+            found.gaps[dag_id] = [f"`{dag_id}`: it asks for the date, which changed between the loads. Run this again."]
+            continue
         changed: set[str | None] = set()
         if before and after:
             pairs: list[tuple[str | None, Part, Part]] = [(None, before.own, after.own)]
@@ -86,8 +91,11 @@ def compare(
                     why = next(iter(now.gaps + was.gaps), "it could not be described")
                     name = f"{dag_id}.{task}" if task else dag_id
                     found.gaps.setdefault(dag_id, []).append(f"`{name}`: {mask(why, '')}.")
-                if was.described and now.described:
+                if was.described and now.described and was != now:
                     for kind, name, left, right in _differences(before, was, after, now, across_airflows):
+                        if across_airflows and not right and _is_of_an_sla(name, now):
+                            found.lose_slas.add(dag_id)
+                            continue
                         changed.add(task)
                         if (key := (kind, name, task is None, _edit(left, right))) not in groups:
                             groups[key] = Change(kind, name, line_diff(mask(left, name), mask(right, name)), [])
@@ -131,25 +139,36 @@ def _dag_change(
 def _differences(
     before: Description, was: Part, after: Description, now: Part, across_airflows: bool
 ) -> Iterator[tuple[Kind, str, str, str]]:
-    def differing(kind: Kind, left: dict[str, str], right: dict[str, str]) -> list[tuple[Kind, str, str, str]]:
+    def differing(left: dict[str, str], right: dict[str, str]) -> list[tuple[str, str, str]]:
         names = (name for name in sorted({*left, *right}) if left.get(name, "") != right.get(name, ""))
-        return [(kind, name, left.get(name, ""), right.get(name, "")) for name in names]
+        return [(name, left.get(name, ""), right.get(name, "")) for name in names]
 
-    if was.operator != now.operator and not (across_airflows and was.operator == "DummyOperator"):
+    if was.operator != now.operator and not (across_airflows and _RENAMED.get(was.operator) == now.operator):
         yield "operator", "operator", was.operator, now.operator
-    for kind, name, left, right in (
-        *differing("argument", was.arguments, now.arguments),
-        *differing("template", was.templates, now.templates),
-    ):
+    for name, left, right in differing(was.arguments | was.templates, now.arguments | now.templates):
         if f"{name}{FAILS}" in now.templates.keys() - was.templates.keys():
             continue  # it was not rendered
         if not (across_airflows and _is_airflows_own(name, was, now, is_on_both_sides=bool(left and right))):
-            yield kind, name, left, right
+            yield "template" if name in was.templates or name in now.templates else "argument", name, left, right
     if was.shape != now.shape:
         old, new = (
             {name: dag.sources[key] for name, key in part.code.items()} for dag, part in ((before, was), (after, now))
         )
-        yield from differing("code", old, new) or [("code", "order of calls", "\n".join(was.code), "\n".join(now.code))]
+        changed = differing(old, new)
+        if across_airflows:
+            changed = [each for each in changed if _in_any_airflow(each[1]) != _in_any_airflow(each[2])]
+        elif not changed:
+            changed = [("order of calls", "\n".join(was.code), "\n".join(now.code))]
+        yield from (("code", *each) for each in changed)
+
+
+def _is_of_an_sla(name: str, now: Part) -> bool:
+    return (name == "sla" and name in now.given) or name.startswith("sla_miss_callback ")
+
+
+def _in_any_airflow(code: str) -> str:
+    """Without what must be written in two ways for the same effect."""
+    return re.sub(r"\bexecution_date\b", "logical_date", re.sub(r"(?m)^ *from airflow\b.*\n?", "", code))
 
 
 def _is_airflows_own(name: str, was: Part, now: Part, *, is_on_both_sides: bool) -> bool:

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from composerkit.checks.deep.records import Description, ImportedDag, Part
 from composerkit.checks.diff.comparison import Comparison, DagChange
-from composerkit.core.wording import counted
+from composerkit.core.wording import counted, some
 
 Dags = Mapping[str, Description]
 
@@ -28,6 +28,8 @@ def consequences(found: Comparison, old: Dags, new: Dags, theirs: Mapping[str, b
             yield from _renamed_tasks(dag, old[dag.dag_id], new[dag.dag_id])
     lost = {dag.dag_id: dag.tasks_removed for dag in found.dags if dag.tasks_removed or dag.status == "removed"}
     yield from _dangling(lost, new)
+    if names := [f"`{dag_id}`" for dag_id in sorted(found.lose_slas)]:
+        yield Consequence("sla-ignored", f"Airflow 3 has no SLAs, so nobody is told when {some(names)} runs late.")
     yield from _without_producer(old, new)
     for name, text in theirs.items():
         for dag_id, tasks in lost.items() if b"external_dag_id" in text or b"trigger_dag_id" in text else ():

@@ -14,6 +14,7 @@ _NAMED = re.compile(
 )
 _FLAG = re.compile(r"(?<![\w-])--([\w-]{2,80}) +" + _VALUE)
 _NAME_AND_VALUE = re.compile(r"""\bname["']?[:=] *["']?(\w+)["']?,?\s+["']?value["']?[:=] *""" + _VALUE)
+_CONFIG = (".yaml", ".yml", ".env", ".ini", ".cfg", ".conf", ".properties")
 _SHORTEST = 6  # of a value that is looked for in other places too
 
 
@@ -22,10 +23,11 @@ class Masker:
         self._learned = Redactor()
         self._redactors = [*redactors, self._learned]
 
-    def learn(self, text: str) -> None:
+    def learn(self, text: str, file: str = "") -> None:
         """A value that has a secret's name in a source file may be rendered where it has none."""
-        quoted = (text[start:end] for start, end in _spans(text) if text[start - 1] in "\"'")
-        self._learned.add(value for value in quoted if len(value) >= _SHORTEST)
+        is_code = not file.endswith(_CONFIG)  # where a value without quotes is a name
+        values = (text[start:end] for start, end in _spans(text) if text[start - 1] in "\"'" or not is_code)
+        self._learned.add(value for value in values if len(value) >= _SHORTEST)
 
     def __call__(self, text: str, name: str = "") -> str:
         if names_secret(name.partition(" (")[0]) and in_clear("secret", text):

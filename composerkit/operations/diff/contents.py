@@ -22,14 +22,18 @@ class FileDiff(Struct, frozen=True):
 
 def changed_files(old: Side, new: Side) -> list[FileDiff]:
     was, now = (side.unread | {name: file.content for name, file in side.files.items()} for side in (old, new))
+    modes = {name for name, file in old.files.items() if file.executable != new.files.get(name, file).executable}
     return [
         FileDiff(name, "added" if name not in was else "removed" if name not in now else "changed")
         for name in sorted({*was, *now})
-        if was.get(name) != now.get(name)
+        if was.get(name) != now.get(name) or name in modes
     ]
 
 
 def with_lines(file: FileDiff, old: Side, new: Side, mask: Masker) -> FileDiff:
+    was, now = old.files.get(file.name), new.files.get(file.name)
+    if was and now and was.content == now.content:
+        return FileDiff(file.name, file.status, [f" ({'now' if now.executable else 'no longer'} executable)"])
     before, after = text_of(old, file.name), text_of(new, file.name)
     if before is None or after is None:
         return FileDiff(file.name, file.status, [" (binary, or too large to show)"])
@@ -42,14 +46,14 @@ def text_of(side: Side, name: str) -> str | None:
         return None if name in side.unread else ""
     if file.content.size > _LARGEST_TEXT or b"\0" in (data := file.read()):
         return None
-    return data.decode("utf-8-sig", "replace")
+    return data.decode("utf-8-sig", "backslashreplace")
 
 
 def masker_for(old: Side, new: Side, files: list[FileDiff]) -> Masker:
     mask = Masker([redactor_for(old.env), redactor_for(new.env)])
     for file in files:
         for side in (old, new):
-            mask.learn(text_of(side, file.name) or "")
+            mask.learn(text_of(side, file.name) or "", file.name)
     return mask
 
 

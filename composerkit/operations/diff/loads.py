@@ -1,22 +1,25 @@
 """One side under its Airflow."""
 
-import re
-from collections.abc import Collection
+import ast
+from collections.abc import Collection, Iterator
 
 from msgspec import Struct
-from msgspec.structs import replace
 
-from composerkit.checks.deep.records import Description, Part
+from composerkit.checks.deep.records import Description
 from composerkit.checks.deep.verdict import Probe
 from composerkit.checks.diff.masking import Masker
+from composerkit.checks.diff.mentions import Completer, Mentionable
 from composerkit.core.errors import Failure
 from composerkit.core.progress import Progress
-from composerkit.operations.check.imports import probe
+from composerkit.core.wording import some
+from composerkit.definitions.requirements.reader import parse_requirements
+from composerkit.operations.check.imports import Prober
 from composerkit.operations.check.other_owners import Neighbours
 from composerkit.operations.diff.contents import text_of
 from composerkit.operations.diff.sides import Side
+from composerkit.releases.formats.layout import requirements_name
 
-_VARIABLE = re.compile("\u27e8var\\.value\\.([\\w.-]+)\u27e9")
+_NO_EFFECT = (".md", ".rst", "/.airflowignore", "/.gitkeep", "/.gitignore")  # but what the DAGs show
 
 
 class Load(Struct, frozen=True):
@@ -24,11 +27,13 @@ class Load(Struct, frozen=True):
     found: Probe  # with descriptions
 
 
-def load(side: Side, beside: Neighbours, progress: Progress) -> Load:
+def load(side: Side, beside: Neighbours, progress: Progress, prober: Prober | None = None) -> Load:
+    """A `prober` remembers its loads."""
     if not side.files:
         return Load(side, Probe(findings=[]))
+    prober = prober or Prober(progress, tells_timing=False, describe=True)
     # In one order, since some file systems list a folder as it was filled.
-    found = probe(side.env, dict(sorted(side.files.items())), progress, beside=beside, describe=True)
+    found = prober.probe(side.env, dict(sorted(side.files.items())), beside)
     for finding in found.findings:
         if finding.rule == "airflow-does-not-start":
             raise Failure(f"Nothing was compared, since {side.name} cannot be loaded. {finding.message}")
@@ -44,31 +49,71 @@ def not_loaded(loaded: Load) -> list[str]:
     ]
 
 
-def described(loaded: Load, edited: Collection[str], unknown: Collection[str], mask: Masker) -> dict[str, Description]:
-    """With the side's Variables filled in, and the text of each edited file that a task names, such as a script."""
-    side, found = loaded.side, loaded.found
+def described(
+    loaded: Load, other: Side, edited: Collection[str], unknown: Collection[str]
+) -> tuple[dict[str, Description], set[str]]:
+    """With the side's Variables filled in, and the text of each edited file that a task names. Also gives those."""
+    side, found, env = loaded.side, loaded.found, loaded.side.env
     dag_files = {dag.file for dag in found.dags.values()}
-    named = [name for name in edited if name in side.files and name not in dag_files and "__init__" not in name]
-    patterns = {name: re.compile(rf"(?<![\w.-]){re.escape(name.rpartition('/')[2])}\b") for name in named}
+    files = {
+        name: text_of(side, name) or f"sha256 {side.files[name].content.sha256}"
+        for name in edited
+        if name in side.files and name not in dag_files and "__init__" not in name
+    }
+    variables, environ = (
+        {name: value for name, value in ours.items() if theirs.get(name) != value}
+        for ours, theirs in ((env.variables, other.env.variables), (env.env, other.env.env))
+    )
+    completer = Completer(env.variables, Mentionable(variables, environ, files))
+    dags = {
+        dag_id: completer.completed(found.descriptions.get(dag_id) or Description(file=dag.file))
+        for dag_id, dag in found.dags.items()
+        if dag_id not in unknown
+    }
+    return dags, completer.named
 
-    def completed(part: Part, dag: Description) -> Part:
-        templates = {
-            name: _VARIABLE.sub(lambda found: side.env.variables.get(found[1], found[0]), text)
-            for name, text in part.templates.items()
-        }
-        text = "\n".join(
-            [*templates.values(), *part.arguments.values(), *map(dag.sources.__getitem__, part.code.values())]
-        )
-        for name in (
-            name for name, pattern in patterns.items() if name.rpartition("/")[2] in text and pattern.search(text)
-        ):
-            templates[f"file {name}"] = text_of(side, name) or f"sha256 {side.files[name].content.sha256}"
-        return replace(part, templates=templates)
 
-    dags = {}
-    for dag_id in found.dags.keys() - set(unknown):
-        dag = found.descriptions.get(dag_id) or Description(file=found.dags[dag_id].file)
-        for text in dag.sources.values():
-            mask.learn(text)
-        dags[dag_id] = replace(dag, tasks={key: completed(part, dag) for key, part in dag.tasks.items()})
-    return dags
+def learn_secrets(mask: Masker, loaded: Load, dags: Collection[Description]) -> None:
+    """From all that these DAGs were made of."""
+    for name in {name for dag in dags for name in dag.read}:
+        mask.learn(text_of(loaded.side, name) or "", name)
+    parts = (part for dag in dags for part in (dag.own, *dag.tasks.values()))
+    for text in {text for part in parts for text in (*part.arguments.values(), *part.templates.values())}:
+        mask.learn(text)
+
+
+def unexplained(before: Load, after: Load, edited: Collection[str]) -> Iterator[str]:
+    """The edits whose effect no description can show. `edited` lacks the files that a task names."""
+    sides = before.side, after.side
+    read = {name for each in (before, after) for dag in each.found.descriptions.values() for name in dag.read}
+    read |= {*before.found.stopped_by, *after.found.stopped_by}  # which are named already
+    read |= {name for name in edited if name.startswith("plugins/") and name.endswith(".py")}  # as Airflow starts
+    comes_or_goes = before.side.files.keys() ^ after.side.files.keys()
+    read |= {name for name in comes_or_goes if f"{name.rpartition('/')[0]}/" in read}
+    plugins, unread = [], []
+    for name in sorted(name for name in edited if not name.endswith(_NO_EFFECT)):
+        if name == requirements_name(after.side.env.owner):
+            if len({tuple(sorted(parse_requirements(text_of(side, name) or "").lines)) for side in sides}) > 1:
+                yield "the code of packages, although the requirements differ."
+        elif name.startswith("plugins/") and any(_is_a_plugin(text_of(side, name) or "") for side in sides):
+            plugins += [] if _is_the_same_code(name, *sides) else [f"`{name}`"]
+        elif name not in read and not _is_the_same_code(name, *sides):
+            unread.append(f"`{name}`")
+    if plugins:
+        yield f"what the plugins in {some(plugins)} do outside the DAGs, as listeners and views do."
+    if unread:
+        yield f"{some(unread)}, which no DAG reads as it loads and no task names. `--files` shows the edits."
+
+
+def _is_a_plugin(text: str) -> bool:
+    return "AirflowPlugin" in text or "hookimpl" in text
+
+
+def _is_the_same_code(name: str, old: Side, new: Side) -> bool:
+    before, after = text_of(old, name), text_of(new, name)
+    if not name.endswith(".py") or before is None or after is None:
+        return False
+    try:
+        return ast.dump(ast.parse(before)) == ast.dump(ast.parse(after))
+    except (SyntaxError, ValueError, RecursionError):
+        return False

@@ -16,8 +16,7 @@ from composerkit.checks.diff.outcomes import Outcome, new_faults, outcomes
 from composerkit.core.findings import Finding, TaskFinding
 from composerkit.core.progress import Progress
 from composerkit.core.wording import counted, some
-from composerkit.definitions import Environment
-from composerkit.operations.check.imports import probe
+from composerkit.operations.check.imports import Prober, probe
 from composerkit.operations.check.other_owners import Neighbours, read_neighbours
 from composerkit.operations.common.context import Context
 from composerkit.operations.diff.contents import (
@@ -27,9 +26,15 @@ from composerkit.operations.diff.contents import (
     masker_for,
     with_lines,
 )
-from composerkit.operations.diff.loads import Load, described, load, not_loaded
-from composerkit.operations.diff.sides import Side, commit_side, release_side, with_hand_edits, working_tree
-from composerkit.sources.scan import scan
+from composerkit.operations.diff.loads import Load, described, learn_secrets, load, not_loaded, unexplained
+from composerkit.operations.diff.sides import (
+    Side,
+    commit_side,
+    noting_hand_edits,
+    release_side,
+    with_hand_edits,
+    working_tree,
+)
 
 _OF_THE_SCHEDULE = {"schedule", "catchup", "start_date", "time zone", "data interval"}
 
@@ -59,8 +64,7 @@ def diff(context: Context, *, base: str | None = None, release: int | None = Non
         else:
             old = release_side(context, release, Path(folder), new.files)
             if context.platform.has_bucket and release is None:
-                edited = with_hand_edits(context, old, new)
-                old = edited if files_only else replace(old, notes=edited.notes)
+                old = (with_hand_edits if files_only else noting_hand_edits)(context, old, new)
             if context.platform.has_bucket and not files_only:
                 beside = read_neighbours(context.bucket, context.env.owner, {*old.files, *new.files})
         return _of_files(old, new) if files_only else diff_sides(old, new, beside, context.progress)
@@ -80,40 +84,38 @@ def _of_files(old: Side, new: Side) -> Diff:
     )
 
 
-def against_commit(env: Environment, progress: Progress, ref: str = "HEAD") -> Diff:
-    """The working tree under `env`, which may name another Airflow, against a commit under its own definition."""
-    new = working_tree(env, scan(env.root, env.sources))
-    with tempfile.TemporaryDirectory(prefix="composerkit-") as folder:
-        return diff_sides(commit_side(new, ref, Path(folder)), new, Neighbours(), progress)
-
-
 def diff_sides(old: Side, new: Side, beside: Neighbours, progress: Progress) -> Diff:
-    return diff_loads(load(old, beside, progress), load(new, beside, progress), beside)
+    prober = Prober(progress, tells_timing=False, describe=True)
+    before, after = (load(side, beside, progress, prober) for side in (old, new))
+    return diff_loads(before, after, beside)
 
 
-def diff_loads(before: Load, after: Load, beside: Neighbours) -> Diff:
+def diff_loads(before: Load, after: Load, beside: Neighbours, *, previews: bool = True) -> Diff:
+    """`previews` gives the next runs of new schedules, for which their files are loaded again."""
     old, new = before.side, after.side
     files, settings = changed_files(old, new), changed_settings(old.env, new.env)
     mask, edited = masker_for(old, new, files), {file.name for file in files}
     unloaded = {*before.found.stopped_by, *after.found.stopped_by}
     unknown = {key for each in (before, after) for key, dag in each.found.dags.items() if dag.file in unloaded}
     # A DAG that moves into a file that does not load is on one side only, and that file is named below.
-    was, now = (described(each, edited, unknown, mask) for each in (before, after))
+    (was, named), (now, named_now) = described(before, new, edited, unknown), described(after, old, edited, unknown)
+    learn_secrets(mask, before, [dag for key, dag in was.items() if dag != now.get(key)])
+    learn_secrets(mask, after, [dag for key, dag in now.items() if dag != was.get(key)])
     across_airflows = len({side.env.target.airflow_version for side in (old, new) if side.env.target}) > 1
     found = compare(was, now, mask, edited, across_airflows=across_airflows)
     gaps = [*not_loaded(before), *not_loaded(after), *(gap for each in found.gaps.values() for gap in each)]
+    gaps += unexplained(before, after, edited - named - named_now) if old.files else ()
+    if old.by_hand:
+        gaps.append(f"what the bucket holds for {some(old.by_hand)}, which is not as released. `--files` shows it.")
     theirs = {name: file.read() for name, file in beside.files.items() if name.endswith(".py")}
     warnings = [*consequences(found, was, now, theirs), *_new_faults(before.found, after.found)]
-    warnings += [] if across_airflows else _preview(found, was, now, new, beside)
-    notes = [*old.notes, *old.assumed]
-    if not found.dags and (other := sorted(name for name in edited if not name.endswith(".py"))):
-        notes.append(f"What a task reads only as it runs is not compared. These files differ: {some(other)}.")
+    warnings += _preview(found, was, now, new, beside) if previews else []
     return Diff(
         environment=new.env.name,
         old=old.name,
         new=new.name,
         summary=_summary(found, len(files), settings, is_whole=not gaps),
-        changed=bool(found.dags or settings or (files and gaps)),
+        changed=bool(found.dags or settings or old.by_hand or (files and gaps)),
         failed=bool({*after.found.failed} - {*before.found.failed}) or not (was or now),
         files=files,
         settings=settings,
@@ -121,7 +123,7 @@ def diff_loads(before: Load, after: Load, beside: Neighbours) -> Diff:
         changes=found.changes,
         warnings=[replace(each, message=mask(each.message)) for each in warnings],
         not_compared=list(map(mask, gaps)),
-        notes=notes,
+        notes=[*old.notes, *old.assumed],
         outcomes=[
             replace(each, reasons=list(map(mask, each.reasons))) for each in outcomes(found, before.found, after.found)
         ],
@@ -186,7 +188,7 @@ def _summary(found: Comparison, files: int, settings: list[str], *, is_whole: bo
             f"DAGs: {_by_status([dag.status for dag in found.dags])}, {len(found.unchanged)} as before.{through}{but}"
         )
     if not found.unchanged:
-        return "No DAG could be compared."
+        return "No DAG could be compared whole." if found.gaps else "No DAG could be compared."
     if not is_whole:
         return f"Not everything could be compared. The rest, in {same}, is as before."
     if settings:

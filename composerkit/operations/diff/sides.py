@@ -22,7 +22,7 @@ from composerkit.releases.formats.manifest import File, Manifest
 from composerkit.releases.formats.state import Origin
 from composerkit.releases.history.entries import kept_release, manifest_of
 from composerkit.releases.packs.unpacking import read_files
-from composerkit.releases.view import matches
+from composerkit.releases.view import BucketView, matches
 from composerkit.sources.content import held_file
 from composerkit.sources.git.checkout import has_commit, tracked
 from composerkit.sources.git.export import export, merge_base
@@ -40,6 +40,7 @@ class Side(Struct, frozen=True):
     unread: dict[str, Content] = {}  # stored files that are too large to fetch
     notes: list[str] = []
     assumed: list[str] = []  # notes on its settings
+    by_hand: list[str] = []  # the objects that the bucket no longer holds as the release has them
 
 
 def working_tree(env: Environment, tree: Tree, name: str = "the working tree") -> Side:
@@ -97,11 +98,21 @@ def release_side(context: Context, number: int | None, scratch: Path, known: Map
     return Side(f"release {release.number}", then, files, unread, notes, assumed)
 
 
-def with_hand_edits(context: Context, live: Side, new: Side) -> Side:
-    """The live release as the bucket holds it now, with the objects of nobody's that a sync would overwrite."""
-    view, store = context.bucket.observe(new.files), context.bucket.store
+def noting_hand_edits(context: Context, live: Side, new: Side) -> Side:
+    """Their code is not run, since nobody has reviewed it."""
+    return replace(live, by_hand=sorted(_hand_edits(context, context.bucket.observe(new.files), new)))
+
+
+def _hand_edits(context: Context, view: BucketView, new: Side) -> set[str]:
+    """With the objects of nobody's that a sync would overwrite."""
     edited = {drift.name for drift in drift_of(view, context.env.owner) if drift.kind != "gzip-encoded"}
-    edited |= new.files.keys() & view.unowned()
+    return edited | (new.files.keys() & view.unowned())
+
+
+def with_hand_edits(context: Context, live: Side, new: Side) -> Side:
+    """The live release as the bucket holds it now."""
+    view, store = context.bucket.observe(new.files), context.bucket.store
+    edited = _hand_edits(context, view, new)
     files = {name: file for name, file in live.files.items() if name not in edited}
     unread = {name: content for name, content in live.unread.items() if name not in edited}
     there = {name: view.objects[name] for name in sorted(edited) if name in view.objects}
@@ -123,7 +134,9 @@ def fetched(
     store: Store, listed: Mapping[str, File], known: Mapping[str, SourceFile] | None = None
 ) -> dict[str, SourceFile]:
     same = {
-        name: file for name, file in (known or {}).items() if name in listed and listed[name].content == file.content
+        name: replace(file, executable=listed[name].executable)
+        for name, file in (known or {}).items()
+        if name in listed and listed[name].content == file.content
     }
     rest = {name: file for name, file in listed.items() if name not in same and file.content.size <= LARGEST_READ}
     return same | {

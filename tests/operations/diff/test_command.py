@@ -23,6 +23,13 @@ def test_files_are_compared_with_the_bucket_as_it_is_or_with_a_kept_release(proj
     assert "does not exist" in project.run("diff", "local", "--files", "--release", 9, exit_code=2).stderr
 
 
+def test_a_new_mode_and_a_byte_that_is_no_utf_8_are_shown(project):
+    project.write({"dags/a.sh": "run", "dags/b.txt": b"caf\xe9"}).run("sync", "local")
+    (project.write({"dags/b.txt": b"caf\xe8"}).root / "dags/a.sh").chmod(0o755)
+    shown = {"dags/a.sh": [" (now executable)"], "dags/b.txt": [r"-caf\xe9", r"+caf\xe8"]}
+    assert lines(project.json("diff", "local", "--files")) == shown
+
+
 def test_the_base_is_the_merge_base_and_needs_no_bucket(project):
     project.commit({"dags/a.sql": "one\n", "environments/prod.yaml": "bucket: gs://nowhere"})
     project.git("branch", "feature")
@@ -102,9 +109,14 @@ def test_under_real_airflow(project, version):
     project.write({"dags/lib/sums.py": moved, "dags/lib/tables.py": refactored, "dags/sales.py": SALES + "    # end\n"})
     assert "No change in behaviour" in project.run("diff", "local", "--base", "HEAD", "--exit-code").stdout
 
+    (project.bucket / "dags/run.sh").write_text("by hand")
+    said = project.run("diff", "local", "--exit-code", exit_code=4).stdout
+    assert ("what the bucket holds for dags/run.sh" in said, "No change" in said) == (True, False)
+    (project.bucket / "dags/run.sh").write_text("one")
+
     edited = TABLES.replace("'sales', 'some', 10", "'orders', 'few', 20")
     project.write({"dags/sales.py": SALES, "dags/lib/tables.py": edited, "dags/conf/two.yml": None, "dags/new.py": NEW})
-    project.write({"dags/run.sh": "two", "environments/base.yaml": base("new", "sesame42")})
+    project.write({"dags/run.sh": "two", "dags/lib/sums.py": None, "environments/base.yaml": base("new", "sesame42")})
     if version == "3.3":
         planned = project.json("deploy", "local", "--dry-run")["diff"]
         assert planned["summary"].startswith("DAGs: 2 added, 1 changed, 1 removed, 1 as before.")

@@ -43,6 +43,7 @@ def test_files_whose_ignore_status_flips_are_listed(project):
         {"file": "dags/b_wip.py", "ignored_after": True},
     ]
     assert len(found(report, "ignore-flips")) == 2
+    assert "--to 3.3.1 --fix" in report["advice"][0]
 
 
 def test_other_owners_files_and_overrides_are_covered(project, tmp_path):

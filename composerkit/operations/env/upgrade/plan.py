@@ -213,5 +213,5 @@ def by_hand(env: Environment, report: UpgradeReport, target: Target) -> UpgradeP
         ]
     report.route = "manual"
     report.steps = [*steps, f"write {to} into the definition, see `composerkit status {name}`, and unpause the DAGs"]
-    report.advice = [f"These steps are yours to take: {why}."]
+    report.advice.insert(0, f"These steps are yours to take: {why}.")
     return UpgradePlan(pending=True, report=report, target=target, why_by_hand=why)

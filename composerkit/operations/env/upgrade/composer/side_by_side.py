@@ -51,8 +51,9 @@ def plan_side_by_side(review: LiveReview) -> tuple[UpgradeRecord, list[Objection
         skip.append("files")
     obstacles = [obstacle] if obstacle else _review_the_rest(review, new.composer)
     what = "Airflow 2 to 3" if to.airflow[0] != current.airflow[0] else "Composer 2 to 3"
-    report.advice.insert(0, f"{what} cannot be done in place, so {name} is set up beside {env.name}.")
-    if new.env.where().file == env.where().file:
+    if old.composer.managed:
+        report.advice.insert(0, f"{what} cannot be done in place, so {name} is set up beside {env.name}.")
+    if old.composer.managed and new.env.where().file == env.where().file:
         report.advice.append(
             f"To give {name} other settings than {env.name}, write its definition first: composerkit env new "
             f"{name} --from {env.name} --image {report.to} --composer-name {new.composer.composer.name}"

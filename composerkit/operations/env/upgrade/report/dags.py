@@ -39,11 +39,7 @@ _SCHEDULE_RULES = {
     "data interval": "data-interval-changes",
 }
 
-# The option that keeps a timetable as the meaning of a plain cron expression or timedelta.
-_KEPT_BY = {
-    "CronDataIntervalTimetable": "scheduler-create_cron_data_intervals",
-    "DeltaDataIntervalTimetable": "scheduler-create_delta_data_intervals",
-}
+_WITH_INTERVALS = ("CronDataIntervalTimetable", "DeltaDataIntervalTimetable")  # Airflow asks one option for both
 
 
 class Deployed(Struct, frozen=True, kw_only=True):
@@ -164,7 +160,7 @@ class DagReview(Struct, frozen=True):
                 message = f"This does not load here under the present Airflow either: {finding.message}"
                 yield warning("import-not-checked", message, finding.location)
         old, new_side = (Side(str(env.target), env, dict(files)) for env in (self.before, self.after))
-        found = diff_loads(Load(old, before), Load(new_side, after), Neighbours())
+        found = diff_loads(Load(old, before), Load(new_side, after), Neighbours(), previews=False)
         for dag in (dag for dag in found.dags if dag.status == "removed"):
             message = f"{self.after.target} no longer finds the DAG `{dag.dag_id}` in this file, and shows no error."
             yield error("dag-vanishes", message, _declared_at(files, dag.file, dag.dag_id))
@@ -173,6 +169,8 @@ class DagReview(Struct, frozen=True):
             self.report.changes = [
                 change for change in found.changes if not (_is_of_a_schedule(change) or change.name.endswith(FAILS))
             ]
+            slas = (each for each in found.warnings if each.rule == "sla-ignored")
+            yield from (warning(each.rule, each.message, self.before.where()) for each in slas)
             yield from self._schedule_findings(found, before, after, files)
 
     def _schedule_findings(self, found: Diff, before: Probe, after: Probe, files: Files) -> Iterator[Finding]:
@@ -234,8 +232,8 @@ def _told(what: str, change: ScheduleChange, timetable: str) -> str:
             f"Write catchup= out, or add the override `scheduler-catchup_by_default: {str(was.catchup).lower()}`."
         )
     advice = "Name the timetable in the DAG."
-    if option := _KEPT_BY.get(timetable):
-        advice = f"To keep it, add the override `{option}: true` before upgrading."
+    if timetable in _WITH_INTERVALS:
+        advice = "To keep it, add the override `scheduler-create_cron_data_intervals: true` before upgrading."
     return f"The data interval of {name} changes. Now {_dates(was.next_run)}; after, {_dates(now.next_run)}. {advice}"
 
 

@@ -29,6 +29,7 @@ from composerkit.operations.env.upgrade.report.dags import DagReview, Deployed, 
 from composerkit.platforms.composer.resources.maps import flat_overrides
 
 _CODE = (".py", ".zip")
+_FIXED = ("data-interval-changes", "catchup-changes", "ignore-flips", "moved-option")
 _ALWAYS_TOLD = ("moved-option", "removed-option")
 
 
@@ -83,6 +84,10 @@ def review(
                 report.skipped.append("the DAGs' imports and their schedules, since the packages do not install")
             else:
                 of_dags += dags.import_findings(of_live_files=of_live_files)
+    crosses_to_3 = before.target.airflow < (3,) <= after.target.airflow
+    if crosses_to_3 and (has_errors(of_dags) or any(one.rule in _FIXED for one in findings + of_dags)):
+        command = f"composerkit env upgrade {context.env.name} --to {report.to} --fix"
+        report.advice.append(f"`{command}` makes the edits that are certain.")
     if context.waivers.waives("--allow-broken-dags"):
         of_dags = [replace(finding, severity="warning") for finding in of_dags]
     elif has_errors(of_dags):

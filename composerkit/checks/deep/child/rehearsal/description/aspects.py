@@ -1,19 +1,25 @@
 """Notes a description of each DAG and task. `checks/diff/` compares two sets of them."""
 
 import hashlib
+import re
+import sys
 from collections.abc import Iterable
 from functools import cache, partial
+from itertools import chain, count
+from types import FunctionType, MethodType
 from typing import Any
 
 from ...previews import describe_dag, in_utc
 from ..code.calls import Entry, entries, field, operator_class
+from ..code.values import Instance, Method
 from ..subject import Fault, Subject
+from ..templates.placeholders import OPEN
 from ..templates.rendering import render
 from ..templates.runs import Run
 from .code import code_of
 from .dates import described_run
-from .steady import steady
-from .values import as_text, plain
+from .steady import clock, steady
+from .values import as_text, is_own, plain
 
 _OF_A_DAG = """end_date max_active_runs max_active_tasks max_consecutive_failed_dag_runs dagrun_timeout params
 is_paused_upon_creation render_template_as_native_obj access_control fail_fast deadline"""
@@ -22,6 +28,8 @@ max_retry_delay depends_on_past ignore_first_depends_on_past wait_for_downstream
 pool_slots sla execution_timeout trigger_rule resources run_as_user max_active_tis_per_dag
 max_active_tis_per_dagrun executor
 executor_config do_xcom_push multiple_outputs inlets outlets is_setup is_teardown on_failure_fail_dagrun"""
+_SLA = "sla_miss_callback"  # `checks/diff/comparison.py` goes by this name
+_CALLBACK = re.compile(r"(has_)?on_(execute|success|failure|retry|skipped)_callback")
 _NOT_ARGUMENTS = {"python_callable", "task_group", "dag", "task_id", "default_args", "map_index_template"}
 
 
@@ -57,16 +65,35 @@ def describe(subject: Subject) -> Iterable[Fault]:
         fields |= {f"{name} (under other conditions)": others for name, others in rendering.alternatives.items()}
         fields |= {f"{each.field} (fails)": type(each.problem).__name__ for each in rendering.failures}
         part |= {"templates": texts(fields), "gaps": [steady(gap, root) for gap in rendering.gaps]}
+        functions += _macros_in("".join(part["templates"].values()), dag)
 
     part["code"], shapes = {}, []
-    for entry in (*entries(dag if task is None else task), *(Entry("argument", each) for each in functions)):
+    called = [each for each in entries(dag if task is None else task) if type(each.called) is not Method]
+    if task is not None:
+        called.append(Entry("operator", Instance(operator_class(task))))
+    elif on_a_miss := getattr(dag, "sla_miss_callback", None):
+        called += [Entry(_SLA, each) for each in (on_a_miss if isinstance(on_a_miss, list) else [on_a_miss])]
+    for entry in (*called, *(Entry("argument", each) for each in functions)):
         found, shape = code_of(entry, root)
         shapes += [f"{entry.role} {shape}"] if shape else []
         for name, text in found.items():
-            part["code"][name] = key = hashlib.sha256(ascii(text := steady(text, root)).encode()).hexdigest()[:16]
+            key = hashlib.sha256(ascii(text := steady(text, root)).encode()).hexdigest()[:16]
+            first = f"{_SLA} {name}" if entry.role == _SLA else name
+            names = (f"{first} ({number})" if number > 1 else first for number in count(1))
+            part["code"][next(each for each in names if part["code"].get(each, key) == key)] = key
             whole["sources"][key] = text
     part |= {"shape": shapes, "described": True}
+    whole["today"] = clock.day_told
     return ()
+
+
+def _macros_in(texts: str, dag: Any) -> list[Any]:
+    """A macro that is given what only a run knows is not called, so its code is compared."""
+    if OPEN not in texts:
+        return []
+    of_plugins = (vars(each).values() for name, each in list(sys.modules.items()) if ".macros." in name)
+    macros = chain((dag.user_defined_macros or {}).values(), (dag.user_defined_filters or {}).values(), *of_plugins)
+    return [each for each in macros if type(each) is FunctionType and f"{each.__name__}(" in texts]
 
 
 def _of_the_dag(dag: Any, scheduled: Any, run: Run) -> dict[str, Any]:
@@ -83,8 +110,15 @@ def _of_the_dag(dag: Any, scheduled: Any, run: Run) -> dict[str, Any]:
         "catchup": schedule["catchup"] if run.kind == "scheduled" else None,
         "time zone": schedule["zone"],
         "data interval": f"{run.interval[0].isoformat()} to {run.interval[1].isoformat()}" if is_timed else None,
+        "timetable": _timetable(scheduled.timetable),
         "assets": _condition(condition) if "Asset" in schedule["timetable"].replace("Dataset", "Asset") else None,
     }
+
+
+def _timetable(timetable: Any) -> Any:
+    """Where its summary and one run do not say it all."""
+    timetable = getattr(timetable, "timetable", timetable)  # inside one that follows assets too
+    return timetable if is_own(type(timetable)) else getattr(timetable, "event_dates", None)
 
 
 def _condition(condition: Any) -> Any:
@@ -110,7 +144,8 @@ def _arguments(task: Any) -> dict[str, Any]:
     held = task.partial_kwargs if hasattr(task, "partial_kwargs") else vars(task)
     left_out = {*_of_every_operator(), *_NOT_ARGUMENTS, *task.template_fields}
     left_out |= {f"_unrendered_{name}" for name in task.template_fields}
-    own = {name: value for name, value in held.items() if name not in left_out and not name.endswith("_callback")}
+    own = _of_its_class(operator_class(task)) | held
+    own = {name: value for name, value in own.items() if name not in left_out and not _CALLBACK.fullmatch(name)}
     own |= {name: field(task, name) for name in _OF_A_TASK.split()} | _callbacks(task)
     for name in ("start_date", "end_date"):  # a task gets its DAG's, unless it has its own
         at, inherited = field(task, name), getattr(task.dag, name) or task.dag.default_args.get(name)
@@ -131,11 +166,22 @@ def _arguments(task: Any) -> dict[str, Any]:
         own["expand"] = task._get_specified_expand_input().value
     if (group := task.get_closest_mapped_task_group()) is not None:
         own["expand of its group"] = group._expand_input.value
-    if "site-packages" in getattr(
-        getattr(function := field(task, "python_callable"), "__code__", None), "co_filename", ""
-    ):
-        own["python_callable"] = function
+    function = field(task, "python_callable")
+    if type(function) is MethodType:
+        own["python_callable"] = function.__self__
+    elif type(function) is not FunctionType or "-packages/" in function.__code__.co_filename:
+        own["python_callable"] = function  # a partial, an object or a library's function
     return own
+
+
+def _of_its_class(kind: type) -> dict[str, Any]:
+    """A library's method may read what the project's subclass sets."""
+    members = (item for base in reversed(kind.__mro__) if is_own(base) for item in vars(base).items())
+    return {
+        name: value
+        for name, value in members
+        if not (name.startswith(("_", "ui_", "template_", "custom_operator_name")) or hasattr(value, "__get__"))
+    }
 
 
 @cache

@@ -3,106 +3,134 @@
 import ast
 import copy
 import hashlib
-from types import FunctionType, ModuleType
+import inspect
+from collections.abc import Iterator
+from functools import cache, partial
+from types import FunctionType, MethodType
 from typing import Any
 
 from ..code.calls import Entry, reached_from
 from ..code.flow import node_of
-from ..code.values import Context, Instance, Method, Scope, Written, bindings_in
+from ..code.values import Instance, Method, Scope
+from .shape import Bare, Found, Shape
 from .steady import steady
-from .values import as_text, plain
+from .values import plain
 
 _known: dict[object, tuple[object, tuple[dict[str, str], str]]] = {}
+_NEVER_IN_A_TASK = {"__init__", "__new__", "__post_init__", "__attrs_post_init__", "__init_subclass__"}
 
 
 def code_of(entry: Entry, root: str) -> tuple[dict[str, str], str]:
-    """The texts by name, and a digest that comments, annotations, and the names and places of things leave as it is."""
+    """The texts by name, and a digest that comments, annotations, and the names and places of things leave as it is.
+
+    An entry may also hold a class, or an `Instance` of one.
+    """
     called = entry.called
-    key = entry.role, (called.function, called.of.kind) if type(called) is Method else id(called)
+    key = entry.role, type(called), id(called.kind if type(called) is Instance else called)
     if key not in _known:
-        _known[key] = called, _read(entry, root)
+        _known[key] = called, _Reading(root).of(entry)
     return _known[key][1]
 
 
-def _read(entry: Entry, root: str) -> tuple[dict[str, str], str]:
-    scopes: dict[Any, Scope] = {}
-    texts: dict[str, str] = {}
-    shapes = []
-    waiting, seen = [entry], {id(entry.called)}
-    for each in waiting:  # which grows by the functions that constants hold, as a table of handlers does
-        new = {r.scope.node: r.scope for r in reached_from(each, root) if r.scope.node not in scopes}
-        scopes |= new
-        for node, scope in new.items():
-            bare = _Bare().visit(copy.deepcopy(node))
-            name = getattr(node, "name", "<lambda>")
-            name = scope.file.removeprefix(root) if isinstance(node, ast.Module) else name
-            text = ast.unparse(bare)
-            shape = _Shape(scope, list(scopes))
-            shapes.append(ast.unparse(shape.visit(bare)))
-            constants = [f"{key} = {value}" for key, value in shape.constants.items()]
-            texts[name] = "\n".join([*filter(None, [texts.get(name)]), *constants, text])
-            waiting += [Entry("argument", found) for found in shape.functions if id(found) not in seen]
-            seen.update(map(id, shape.functions))
-    return texts, hashlib.sha256(steady(ascii(shapes), root).encode()).hexdigest()[:16] if shapes else ""
+class _Reading:
+    def __init__(self, root: str) -> None:
+        self._root, self._found = root, Found()
+        self._texts: dict[str, str] = {}
+        self._shapes: list[str] = []
+        self._seen: dict[int, object] = {}
+
+    def of(self, entry: Entry) -> tuple[dict[str, str], str]:
+        found = self._found
+        found.takes_any_method = entry.role not in ("operator", "python_callable")  # others have the object
+        self._follow(entry)
+        while waiting := [each for each in (*found.called, *self._methods()) if _identity(each) not in self._seen]:
+            for each in waiting:
+                self._follow(Entry("argument", each))
+        digest = hashlib.sha256(steady(ascii(self._shapes), self._root).encode()).hexdigest()[:16]
+        return self._texts, digest if self._shapes else ""
+
+    def _follow(self, entry: Entry) -> None:
+        called, found = entry.called, self._found
+        if _identity(called) in self._seen:
+            return
+        self._seen[_identity(called)] = called
+        if isinstance(kind := called.kind if type(called) is Instance else called, type):
+            found.classes.setdefault(kind)
+        reached = [each.scope for each in reached_from(entry, self._root)]
+        function = _function_of(called)
+        is_own = function is not None and function.__code__.co_filename.startswith(self._root)
+        new: dict[Any, Scope] = {scope.node: scope for scope in reached if scope.node not in found.nodes}
+        if function and is_own and (node := node_of(function)) is None:
+            self._add(function.__name__, _compiled(function.__code__), _compiled(function.__code__))
+            found.called += [function.__globals__.get(name) for name in function.__code__.co_names]
+        elif function and is_own and reached and found.functions.setdefault(node, function) is not function:
+            new = {node: reached[0]} | new  # the same text, with another closure
+            found.functions[node] = function
+        found.nodes += [node for node in new if node not in found.nodes]
+        for scope in new.values():
+            self._read(scope)
+
+    def _read(self, scope: Scope) -> None:
+        node, found = scope.node, self._found
+        bare = Bare().visit(copy.deepcopy(node))
+        if function := found.functions.get(node):  # as they were when it was defined, as in a loop
+            fixed = partial(_fixed, called=found.called)
+            bare.args.defaults = list(map(fixed, bare.args.defaults, function.__defaults__ or ()))
+            bare.args.kw_defaults = [
+                written and fixed(written, (function.__kwdefaults__ or {}).get(each.arg))
+                for each, written in zip(bare.args.kwonlyargs, bare.args.kw_defaults, strict=True)
+            ]
+        name = (
+            scope.file.removeprefix(self._root) if isinstance(node, ast.Module) else getattr(node, "name", "<lambda>")
+        )
+        text, shape = ast.unparse(bare), Shape(scope, found)
+        digested = ast.unparse(shape.visit(bare))
+        self._add(name, "\n".join([*(f"{key} = {value}" for key, value in shape.constants.items()), text]), digested)
+
+    def _add(self, name: str, text: str, shape: str) -> None:
+        self._texts[name] = f"{self._texts[name]}\n{text}" if name in self._texts else text
+        self._shapes.append(shape)
+
+    def _methods(self) -> Iterator[Method]:
+        """No name leads to a method that a library calls, or that is called on a result. So its own name decides."""
+        found = self._found
+        for kind in list(found.classes):
+            for name, function, overrides in _members(kind, self._root):
+                is_wanted = overrides or found.takes_any_method or name in found.names or name.startswith("__")
+                if is_wanted and node_of(function) not in found.nodes:
+                    yield Method(function, Instance(kind))
 
 
-class _Bare(ast.NodeTransformer):
-    """Leaves out docstrings, annotations, and `@task`, whose arguments are the task's."""
-
-    def visit_Expr(self, node: ast.Expr) -> Any:
-        return None if isinstance(node.value, ast.Constant) else self.generic_visit(node)
-
-    def visit_arg(self, node: ast.arg) -> Any:
-        return ast.arg(node.arg)
-
-    def visit_AnnAssign(self, node: ast.AnnAssign) -> Any:
-        return node.value and ast.copy_location(ast.Assign([node.target], node.value), node)
-
-    def visit_FunctionDef(self, node: ast.FunctionDef) -> Any:
-        node.returns = None
-        node.decorator_list = [d for d in node.decorator_list if ast.unparse(d).split("(")[0].split(".")[0] != "task"]
-        return self.generic_visit(node)
+@cache
+def _members(kind: type, root: str) -> list[tuple[str, FunctionType, bool]]:
+    """The project's own functions in a class, each with whether it takes the place of a library's."""
+    own, theirs = [], set()
+    for name, member in (item for base in kind.__mro__ for item in sorted(vars(base).items())):
+        inner = (inspect.getattr_static(member, part, None) for part in ("func", "__wrapped__"))
+        function = member.fget if isinstance(member, property) else member
+        function = member.__func__ if isinstance(member, staticmethod | classmethod) else function
+        functions = (each for each in (function, *inner) if type(each) is FunctionType)
+        if function := next((each for each in functions if each.__code__.co_filename.startswith(root)), None):
+            own.append((name, function))
+        else:
+            theirs.add(name)
+    return [(name, function, name in theirs) for name, function in own if name not in _NEVER_IN_A_TASK]
 
 
-class _Shape(ast.NodeTransformer):
-    """Puts a number in place of each local name and each function of the project, and its value for a constant."""
+def _identity(called: Any) -> int:
+    return id(called.function if type(called) is Method else called.kind if type(called) is Instance else called)
 
-    def __init__(self, scope: Scope, reached: list[Any]) -> None:
-        self._scope, self._reached = scope, reached
-        self._locals: dict[str, str] = {}
-        self.constants: dict[str, str] = {}
-        self.functions: list[Any] = []
 
-    def visit_FunctionDef(self, node: ast.FunctionDef) -> Any:
-        if node.lineno == getattr(self._scope.node, "lineno", None):
-            node.name = "_"
-        return self.generic_visit(node)
+def _function_of(called: Any) -> FunctionType | None:
+    function = called.function if type(called) is Method else called.__func__ if type(called) is MethodType else called
+    return function if type(function) is FunctionType else None
 
-    def visit_Name(self, node: ast.Name | ast.Attribute) -> Any:
-        is_inside = isinstance(node, ast.Name) and not isinstance(self._scope.node, ast.Module)
-        bindings = bindings_in(self._scope.node).get(node.id) if isinstance(node, ast.Name) and is_inside else None
-        if bindings and all(isinstance(each, ast.Assign | ast.Name) for each in bindings):
-            return ast.Name(self._locals.setdefault(ast.unparse(node), f"<local {len(self._locals)}>"))
-        value = self._scope.value(node)
-        value = value.function if type(value) is Method else value
-        target: Any = node_of(value) if type(value) is FunctionType and self._is_own(value) else None
-        if (target := value.node if type(value) is Written else target) in self._reached:
-            return ast.Name(f"<function {self._reached.index(target)}>")
-        if isinstance(value, ModuleType) and not self._is_own(value):
-            return ast.Name(value.__name__)
-        if value is None or callable(value) or isinstance(value, Context | Instance | Written | ModuleType):
-            return self.generic_visit(node)
-        if type(value).__module__.partition(".")[0] in ("os", "importlib", "_frozen_importlib", "_io"):
-            return self.generic_visit(node)  # os.environ and the like are this process's, not the project's
-        found = plain(value, self.functions)
-        self.constants[ast.unparse(node)] = f'"{found}"' if isinstance(found, str) else as_text(found)
-        return ast.Constant(found)
 
-    def visit_Attribute(self, node: ast.Attribute) -> Any:
-        owner = self._scope.value(node.value)
-        is_a_librarys = isinstance(owner, ModuleType) and not self._is_own(owner)
-        return self.generic_visit(node) if is_a_librarys else self.visit_Name(node)
+def _fixed(written: ast.expr, value: Any, called: list[Any]) -> ast.expr:
+    return written if isinstance(written, ast.Constant) else ast.Constant(plain(value, called))
 
-    def _is_own(self, value: Any) -> bool:
-        file = value.__code__.co_filename if type(value) is FunctionType else vars(value).get("__file__")
-        return str(file).startswith(self._scope.root)
+
+def _compiled(code: Any) -> str:
+    """For a function whose text cannot be found, such as one of two lambdas on a line."""
+    constants = [_compiled(each) if hasattr(each, "co_code") else each for each in code.co_consts]
+    return f"names {code.co_names}, constants {constants}, steps {hashlib.sha256(code.co_code).hexdigest()[:8]}"

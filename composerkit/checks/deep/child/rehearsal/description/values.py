@@ -3,6 +3,8 @@
 import inspect
 import json
 import logging
+import re
+import sys
 from collections.abc import Mapping
 from datetime import date, time, timedelta, tzinfo
 from enum import Enum
@@ -13,7 +15,8 @@ from typing import Any
 
 import jinja2
 
-from ..templates.placeholders import Placeholder
+from ..code.values import Instance
+from ..templates.placeholders import CLOSE, Placeholder
 from ..templates.rendering import comes_from_a_run, placeholder_for
 
 _DEEPEST = 30
@@ -30,7 +33,7 @@ def as_text(value: Any) -> str:
 
 
 def plain(value: Any, functions: list[Any], within: tuple[int, ...] = ()) -> Any:
-    """As JSON. A function's name says nothing of what it does, so it is added to `functions`, to be read."""
+    """As JSON. The name of a function or a class says nothing of what it does, so it is added to `functions`."""
     if isinstance(value, Enum):
         value = value.value
     if value is None or isinstance(value, str | bool | int | float):
@@ -41,12 +44,13 @@ def plain(value: Any, functions: list[Any], within: tuple[int, ...] = ()) -> Any
     if isinstance(value, jinja2.Undefined | logging.Logger):
         return f"<{type(value).__name__}>"
     if isinstance(value, Placeholder) or comes_from_a_run(value):
-        return str(placeholder_for(value))
+        return re.sub(r"\(context=.*", CLOSE, str(placeholder_for(value)))  # Airflow took it for a function
     kinds = {kind.__name__ for kind in type(value).__mro__}
     if "ParamsDict" in kinds:
         return {name: inner(value.get_param(name)) for name in value}
     if "Param" in kinds:
-        return {"default": inner(value.value), **inner(value.schema)} if value.schema else inner(value.value)
+        name = "password" if value.schema.get("format") == "password" else "default"  # which has it hidden
+        return {name: inner(value.value), **inner(value.schema)} if value.schema else inner(value.value)
     if isinstance(value, Mapping):
         return {as_text(inner(key)): inner(item) for key, item in value.items()}
     if isinstance(value, set | frozenset):
@@ -61,9 +65,10 @@ def plain(value: Any, functions: list[Any], within: tuple[int, ...] = ()) -> Any
         return [inner(value.func), inner(value.args), inner(value.keywords)]
     if isinstance(value, FunctionType | MethodType):
         functions.append(value)
-        is_installed = inspect.unwrap(value).__code__.co_filename.find("-packages/") > 0
+        is_installed = "-packages/" in getattr(getattr(inspect.unwrap(value), "__code__", None), "co_filename", "")
         return f"<function {value.__name__}>" if is_installed else "<function>"
     if isinstance(value, type | ModuleType):
+        functions += [value] if isinstance(value, type) else []
         return value.__name__.rpartition(".")[2]
     if kinds & {"Dataset", "Asset"}:
         return f"asset {value.uri}"
@@ -71,20 +76,27 @@ def plain(value: Any, functions: list[Any], within: tuple[int, ...] = ()) -> Any
         return f"<{vars(value).get('task_id') or 'not set'}>"
     if isinstance(value, PurePath | tzinfo | bytes) or "ObjectStoragePath" in kinds:
         return str(getattr(value, "key", value))
+    if not is_own(type(value)) and type(wrapped := inspect.getattr_static(value, "__wrapped__", None)) is FunctionType:
+        return inner(wrapped)  # as under `functools.cache`
+    functions.append(Instance(type(value)))
     return _object(value, inner)
+
+
+def is_own(kind: type) -> bool:
+    file = getattr(sys.modules.get(kind.__module__), "__file__", None)
+    return file is not None and not file.startswith((sys.prefix, sys.base_prefix))
 
 
 def _object(value: Any, inner: Any) -> Any:
     """The project's objects by their state. A library's may hold locks and caches, so it speaks for itself."""
     kind = type(value)
-    module = inspect.getmodule(kind)
-    is_own = hasattr(module, "__file__") and "/lib/python" not in str(getattr(module, "__file__", ""))
+    own = is_own(kind)
     speaks = any({"__repr__", "__str__"} & vars(base).keys() for base in kind.__mro__[:-1])
-    if speaks and not (is_own or hasattr(value, "template_fields") or hasattr(value, "to_dict")):
+    if speaks and not (own or hasattr(value, "template_fields") or hasattr(value, "to_dict")):
         return str(value)
     slots = (name for base in kind.__mro__ for name in vars(base).get("__slots__", ()) if not name.startswith("__"))
     state = {**getattr(value, "__dict__", {}), **{name: getattr(value, name, None) for name in slots}}
-    if not is_own and hasattr(value, "openapi_types"):  # Kubernetes' models
+    if not own and hasattr(value, "openapi_types"):  # Kubernetes' models
         state = {name: getattr(value, name) for name in value.openapi_types}
-    shown = {name: item for name, item in state.items() if item is not None and (is_own or name[0] != "_")}
+    shown = {name: item for name, item in state.items() if item is not None and (own or name[0] != "_")}
     return {kind.__name__: inner(shown)} if shown or not speaks else str(value)
