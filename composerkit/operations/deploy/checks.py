@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Mapping
+from functools import cached_property
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -15,12 +16,13 @@ from composerkit.core.findings import Finding, TaskFault, TaskFinding
 from composerkit.core.wording import some
 from composerkit.definitions import Environment
 from composerkit.definitions.requirements.reader import parse_requirements, read_requirements
-from composerkit.operations.check.imports import probe
+from composerkit.operations.check.imports import Prober
 from composerkit.operations.check.live_pools import live_pools
 from composerkit.operations.check.operation import check_environments
 from composerkit.operations.check.other_owners import Neighbours, read_neighbours
 from composerkit.operations.common.context import Context
-from composerkit.operations.diff.operation import Diff, diff_sides
+from composerkit.operations.diff.loads import Load, load
+from composerkit.operations.diff.operation import Diff, diff_loads
 from composerkit.operations.diff.sides import Side, fetched, release_side
 from composerkit.operations.promote import Promote
 from composerkit.operations.sync.operation import Sync
@@ -63,42 +65,59 @@ def deep_check(
     if context.platform.has_bucket:
         beside = read_neighbours(context.bucket, env.owner, files, unowned=not context.waivers.prune)
     pools = live_pools(context.platform, context.state())
-    found = probe(env, files, context.progress, beside=replace(beside or Neighbours(), pools=pools))
+    # With descriptions, so that the diff needs no load of its own.
+    prober = Prober(context.progress, tells_timing=False, describe=compares)
+    found = prober.probe(env, dict(sorted(files.items())), replace(beside or Neighbours(), pools=pools))
     findings += nothing_checked(env, found) if found.unchecked else []
     findings += silenced(env, found.findings)
-    if beside and any(isinstance(finding, TaskFinding) and finding.severity == "error" for finding in findings):
-        live = _live_faults(context, files, replace(beside, pools=LivePools(pools.slots)))
-        findings = [_unless_new(finding, live) for finding in findings]
-    warnings = refuse_errors(findings)
-    return found, warnings, _against_live(context, files, beside) if compares and beside else None
+    if beside is None:
+        return found, refuse_errors(findings), None
+    with tempfile.TemporaryDirectory() as folder:
+        live = _Live(context, files, replace(beside, pools=LivePools(pools.slots)), prober, Path(folder))
+        if any(isinstance(finding, TaskFinding) and finding.severity == "error" for finding in findings):
+            faults = live.faults()
+            findings = [_unless_new(finding, faults) for finding in findings]
+        warnings = refuse_errors(findings)
+        return found, warnings, live.diff(Load(Side("this deploy", env, files), found)) if compares else None
 
 
-def _against_live(context: Context, files: dict[str, SourceFile], beside: Neighbours) -> Diff | None:
-    try:
-        with tempfile.TemporaryDirectory() as folder:
-            live = release_side(context, None, Path(folder), files)
-            return diff_sides(live, Side("this deploy", context.env, files), beside, context.progress)
-    except Failure as problem:
-        context.progress.warn(f"The plan cannot say what changes in the DAGs. {problem}")
-        return None
+class _Live:
+    """The live release, with its own settings. The prober remembers its load, unless the image changes."""
 
+    def __init__(
+        self, context: Context, known: Mapping[str, SourceFile], beside: Neighbours, prober: Prober, scratch: Path
+    ) -> None:
+        self._context, self._known, self._beside, self._prober, self._scratch = context, known, beside, prober, scratch
 
-def _live_faults(context: Context, files: Mapping[str, SourceFile], beside: Neighbours) -> set[tuple[str, TaskFault]]:
-    """The live release is rehearsed too, with its own settings, since a release records no findings."""
-    env = context.env
-    if context.state().owner(env.owner).live is None:
-        return set()
-    context.progress.note("Rehearsing the live release, to tell which of the faults are new")
-    try:
-        with tempfile.TemporaryDirectory() as folder:
-            live = release_side(context, None, Path(folder), files)
-            today = replace(live.env, image=env.image, airflow=env.airflow, image_packages=env.image_packages)
-            findings = probe(replace(today, pools={}), live.files, beside=beside).findings  # Airflow's own pools
-    except Failure as problem:
-        context.progress.warn(f"The live release could not be rehearsed, so each fault counts as new. {problem}")
-        return set()
-    errors = (finding for finding in findings if isinstance(finding, TaskFinding) and finding.severity == "error")
-    return {(finding.rule, fault) for finding in errors for fault in finding.affects}
+    @cached_property
+    def _side(self) -> Side:
+        return release_side(self._context, None, self._scratch, self._known)
+
+    def _load(self, side: Side) -> Load:
+        return load(side, self._beside, self._context.progress, self._prober)
+
+    def diff(self, new: Load) -> Diff | None:
+        try:
+            return diff_loads(self._load(self._side), new, self._beside)
+        except Failure as problem:
+            self._context.progress.warn(f"The plan cannot say what changes in the DAGs. {problem}")
+            return None
+
+    def faults(self) -> set[tuple[str, TaskFault]]:
+        """It is rehearsed too, since a release records no findings."""
+        env, progress = self._context.env, self._context.progress
+        if self._context.state().owner(env.owner).live is None:
+            return set()
+        progress.note("Rehearsing the live release, to tell which of the faults are new")
+        try:
+            today = replace(self._side.env, image=env.image, airflow=env.airflow, image_packages=env.image_packages)
+            side = replace(self._side, env=replace(today, pools={}))  # Airflow's own pools
+            findings = self._load(side).found.findings
+        except Failure as problem:
+            progress.warn(f"The live release could not be rehearsed, so each fault counts as new. {problem}")
+            return set()
+        errors = (finding for finding in findings if isinstance(finding, TaskFinding) and finding.severity == "error")
+        return {(finding.rule, fault) for finding in errors for fault in finding.affects}
 
 
 def _unless_new(finding: Finding, live: set[tuple[str, TaskFault]]) -> Finding:

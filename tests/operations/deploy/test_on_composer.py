@@ -110,7 +110,7 @@ def deep_checks(monkeypatch):
     """Stands in for the import under real Airflow, which the slow tests have."""
     done = []
     found = Probe(findings=[], dags={"a": Dag(file="dags/a.py")})
-    monkeypatch.setattr(checks, "probe", lambda env, *_, **__: done.append(env) or found)
+    monkeypatch.setattr(checks.Prober, "probe", lambda _self, env, *_, **__: done.append(env) or found)
     return done
 
 
@@ -149,7 +149,8 @@ def test_a_changed_plan_of_the_files_is_asked_about_again(team, fake, airflow, d
     monkeypatch.setattr(runner, "confirm", answer)
     team.define(protected=True, env={"REGION": "eu"}).write({"dags/b.txt": "2"})
     result = team.run("deploy", "dev", "--copy-delay", 0, exit_code=0 if agrees else 1)
-    assert (len(questions), len(deep_checks), result.stdout.count("+ REGION")) == (2, 1, 1)
+    assert (len(questions), result.stdout.count("+ REGION")) == (2, 1)
+    assert len(deep_checks) == 2  # this tree and the live release, each once
     assert fake.entries("dev", "env") == {"REGION": "eu"}
     assert ("dags/a.py" in airflow.read_dags()) == agrees
     assert ("The settings were applied, but the files were refused" in result.stderr) != agrees
