@@ -9,7 +9,7 @@ import struct
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 from .reads.recorder import Recorder
 from .watching import ImportWatcher
@@ -51,19 +51,21 @@ class Forks:
                 os.killpg(0, signal.SIGKILL)  # the command was killed, and we lead a session of our own
             running.discard(pid)
             takers = list(_ID.iter_unpack(taken.read_bytes()))
-            for index, (taker,) in enumerate(takers[: len(paths)]):
-                if taker == pid and index not in results:
-                    result = _collect(self.scratch / str(index), pid, os.waitstatus_to_exitcode(status), self.watcher)
-                    missed = result.pop("missed", None)
-                    if missed and self.learn and len(paths) - len(takers) > 1:
-                        self.learn(missed)
-                    results[index] = {"path": paths[index], **result}
+            indexes = [index for index, (taker,) in enumerate(takers[: len(paths)]) if taker == pid]
+            written = _written(self.scratch / f"{pid}.results")
+            for index in (index for index in indexes if index not in results):
+                result = written.get(index) or self._death(pid, os.waitstatus_to_exitcode(status))
+                missed = result.pop("missed", None)
+                if missed and self.learn and len(paths) - len(takers) > 1:
+                    self.learn(missed)
+                results[index] = {"path": paths[index], **result}
         return [results[index] for index in range(len(paths))]
 
     def _work_and_exit(self, work: Callable[[str], Result], paths: list[str]) -> None:
         try:
             pid, taken = os.getpid(), os.open(self.scratch / "taken", os.O_WRONLY | os.O_APPEND)
             self.watcher.stack_file = os.open(self.scratch / f"{pid}.stack", os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
+            out = (self.scratch / f"{pid}.results").open("wb")
             self.watcher.forget()
             self.recorder.forget()
             if self.sharing:
@@ -72,7 +74,7 @@ class Forks:
                 os.write(taken, _ID.pack(pid))
                 if (index := os.lseek(taken, 0, os.SEEK_CUR) // _ID.size - 1) >= len(paths):
                     break
-                result = self._one(work, paths[index], self.scratch / str(index))
+                result = self._one(work, paths[index], index, out)
                 with self.recorder.paused():
                     if not (self.sharing and index + 1 < len(paths) and self.sharing.tidy_up(result)):
                         break
@@ -80,12 +82,13 @@ class Forks:
         finally:
             os._exit(0)
 
-    def _one(self, work: Callable[[str], Result], path: str, out: Path) -> Result:
+    def _one(self, work: Callable[[str], Result], path: str, index: int, out: BinaryIO) -> Result:
         def write() -> None:
             if os.getpid() != pid:  # the file has forked
                 os._exit(0)
             result.update(path=path, read=self.watcher.variables_read(), inputs=self.recorder.inputs())
-            out.write_text(json.dumps({**result, "unfinished": bool(then)}), encoding="utf-8")
+            out.write(json.dumps([index, {**result, "unfinished": bool(then)}]).encode() + b"\n")
+            out.flush()
 
         pid = os.getpid()
         # This watchdog needs no lock of Python's, so it also ends a loop in C.
@@ -103,19 +106,23 @@ class Forks:
             write()
         return result
 
+    def _death(self, pid: int, exit_code: int) -> Result:
+        stack = (self.scratch / f"{pid}.stack").read_text(encoding="utf-8", errors="replace")
+        frames = [(path, int(line)) for path, line in re.findall(r'File "(.*)", line (\d+)', stack)]
+        if stack.startswith("Timeout"):
+            kind, text = "Timeout", ""
+        else:
+            kind, text = "Crash", (signal.strsignal(-exit_code) or "") if exit_code < 0 else f"exit code {exit_code}"
+        problem = {"kinds": [kind], "text": text, "frame": self.watcher.first_own(frames)}
+        return {"died": True, "problems": [problem], "read": None, "inputs": {"read": [], "wrote": [], "whole": False}}
 
-def _collect(out: Path, pid: int, exit_code: int, watcher: ImportWatcher) -> Result:
-    if out.exists():
-        result: Result = json.loads(out.read_text(encoding="utf-8"))
-        out.unlink()
-        if result.pop("unfinished", False) or result.get("rehearsal", {}).get("ran_out_of_time"):
+
+def _written(path: Path) -> dict[int, Result]:
+    """A fork's last whole word on each piece."""
+    lines = path.read_bytes().split(b"\n")[:-1] if path.exists() else []
+    path.unlink(missing_ok=True)
+    results: dict[int, Result] = dict(map(json.loads, lines))
+    for result in results.values():
+        if result.pop("unfinished") or result.get("rehearsal", {}).get("ran_out_of_time"):
             result["inputs"]["whole"] = False
-        return result
-    stack = out.with_name(f"{pid}.stack").read_text(encoding="utf-8", errors="replace")
-    frames = [(path, int(line)) for path, line in re.findall(r'File "(.*)", line (\d+)', stack)]
-    if stack.startswith("Timeout"):
-        kind, text = "Timeout", ""
-    else:
-        kind, text = "Crash", (signal.strsignal(-exit_code) or "") if exit_code < 0 else f"exit code {exit_code}"
-    problem = {"kinds": [kind], "text": text, "frame": watcher.first_own(frames)}
-    return {"died": True, "problems": [problem], "read": None, "inputs": {"read": [], "wrote": [], "whole": False}}
+    return results

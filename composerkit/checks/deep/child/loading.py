@@ -5,7 +5,6 @@ import re
 import sys
 import time
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +13,7 @@ from airflow.configuration import conf
 from airflow.serialization import serialized_objects
 
 from .ahead.libraries import Libraries
+from .ahead.shortcuts import take_shortcuts
 from .previews import describe_dag
 from .rehearsal.aspects import not_rehearsed, rehearse
 from .rehearsal.description.steady import hold_still
@@ -69,9 +69,7 @@ def warm_up(scratch: Path, *, with_plugins: bool) -> None:
     """Pays once for all that Airflow sets up on first use."""
     if not with_plugins:
         settings.PLUGINS_FOLDER = str(scratch / "no-plugins")
-    descriptor: Any = sys.modules.get("cron_descriptor.ExpressionDescriptor")
-    if hasattr(descriptor, "GetText"):  # which reads its translations from disk for each schedule
-        descriptor.GetText = cache(descriptor.GetText)
+    take_shortcuts()
     (scratch / "warm_up.py").write_text(_WARM_UP, encoding="utf-8")
     with suppress(BaseException):
         _load_plugins()

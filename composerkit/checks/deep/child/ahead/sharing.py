@@ -3,6 +3,7 @@
 In between it forgets the project's modules, which the next file runs anew.
 """
 
+import gc
 import linecache
 import sys
 from functools import cache
@@ -34,6 +35,7 @@ class Sharing:
         """In a new fork."""
         self._modules = set(sys.modules)
         self._libraries.begin()
+        gc.set_threshold(100_000)  # files leave little garbage, and looking for it takes long
 
     def tidy_up(self, result: dict[str, Any]) -> bool:
         """After a file. Says whether this fork is as good as new."""
@@ -54,7 +56,8 @@ class Sharing:
             del sys.modules[name]
         for each in self._caches:
             each.cache_clear()
-        linecache.clearcache()
+        for path in [path for path in linecache.cache if path.startswith(self._watcher.root)]:
+            del linecache.cache[path]
         template_files.clear()
         return True
 
