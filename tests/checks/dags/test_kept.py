@@ -307,6 +307,12 @@ def test_a_fork_forgets_a_shared_module_between_files(checked):
     assert (len(checked.errors()), checked.loaded) == (1, {f"a{n}" for n in range(6)})
 
 
+@pytest.mark.slow
+def test_a_failure_that_airflow_only_logs_is_an_error(checked):
+    checked.project.write(reader("a", "import airflow.models\nairflow.models.DagBag._process_modules = None"))
+    assert checked.probe().failed == ["dags/a.py"]
+
+
 def is_harmless(code, helper="", **options):
     head = "import os\nfrom airflow import DAG\nfrom airflow.decorators import task\nfrom lib import *\n"
     return leaves_no_trace([read_module(text.encode(), "") for text in (head + code, helper)], {"lib"}, **options)

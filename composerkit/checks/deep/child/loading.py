@@ -117,7 +117,7 @@ def load_file(
     watcher.failures.clear()
     watcher.modules.clear()
     started, worked = time.perf_counter(), time.process_time()
-    bag = DagBag(path)
+    bag = _bag_of(path)
     seconds, worked = time.perf_counter() - started, time.process_time() - worked
     if path in watcher.failures:
         problems = [watcher.describe(watcher.failures[path])]
@@ -144,6 +144,25 @@ def load_file(
             "missed": libraries.missed(),
         },
     }
+
+
+def _bag_of(path: str) -> Any:
+    """A DagBag only logs what goes wrong around a file's own code, and the file would pass with no DAG."""
+    bag, raised = DagBag(path, collect_dags=False), []
+    process = bag.process_file
+
+    def process_file(*args: Any, **options: Any) -> Any:
+        try:
+            return process(*args, **options)
+        except Exception as problem:
+            raised.append(problem)
+            raise
+
+    bag.process_file = process_file
+    bag.collect_dags(path)
+    if raised:
+        raise raised[0]
+    return bag
 
 
 def _as_scheduled(dag: Any) -> Any:
