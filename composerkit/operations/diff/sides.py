@@ -162,7 +162,7 @@ def _definition_of(
 
 
 def _definition_at(env: Environment, commit: str, scratch: Path) -> Environment | None:
-    project = Project(export(env.root, commit, scratch.resolve() / "commit"))
+    project = Project(export(env.root, commit, scratch.resolve() / "commit"), is_copy=True)
     if env.name not in project.names:
         return None
     for path in env.files:  # such as a dotenv file that git ignores
