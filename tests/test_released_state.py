@@ -8,6 +8,8 @@ import sys
 import pytest
 from uv import find_uv_bin
 
+from tests.checks.rehearsal.test_findings import showing
+from tests.support.airflow import IMAGES
 from tests.support.log_files import append, task_path, text_line
 from tests.support.manual import REPOSITORY
 from tests.support.project import ProjectFolder
@@ -93,6 +95,21 @@ def test_a_new_history_is_noticed_where_0_1_0_wrote_both(released, project, work
     assert "new history" in worker.pull().stderr
     assert worker.files == THEIRS | {"dags/report.sql": "again 4"}
     assert "LEDGER='main'" in (worker.current / "airflow.env").read_text()
+
+
+@pytest.mark.parametrize("in_git", [True, False])
+def test_a_fault_that_a_release_of_0_1_0_has_does_not_refuse_a_deploy(released, project, in_git):
+    save = project.commit if in_git else project.write
+    definition = f"owner: analytics\nimage: {IMAGES['2.11']}\nvariables: {{tier: gold}}\n"
+    save(
+        {"environments/base.yaml": definition, ".gitignore": ".composerkit/\n", "dags/d.py": showing(old="{{ typo }}")}
+    )
+    released(project, "sync", "local")
+
+    save({"dags/d.py": showing(old="{{ typo }}", new="{{ another }}")})
+    assert "`another`" in project.run("deploy", "local", exit_code=3).stderr
+    save({"dags/d.py": showing(old="{{ typo }}", new="{{ ds }}")})
+    assert "The live release has this already" in project.run("deploy", "local").output
 
 
 def test_the_log_shipper_goes_on_where_it_was(released, project, tmp_path):

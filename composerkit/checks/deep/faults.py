@@ -4,9 +4,11 @@ from collections.abc import Iterable, Iterator
 
 from composerkit.checks.dags.discovery import Files
 from composerkit.checks.deep.records import Fault, LoadedFile, Unchecked
+from composerkit.checks.definitions.silence import silenced
 from composerkit.core.findings import Location, TaskFault, TaskFinding
 from composerkit.core.redacting import Redactor
 from composerkit.core.wording import some
+from composerkit.definitions.model import Environment
 
 _LONGEST_MESSAGE = 600
 
@@ -40,7 +42,9 @@ def count_tasks(files: Iterable[LoadedFile]) -> tuple[int, int]:
     return total - unchecked, unchecked
 
 
-def task_findings(faults: Iterable[tuple[str, Fault]], files: Files, redactor: Redactor) -> Iterator[TaskFinding]:
+def task_findings(
+    faults: Iterable[tuple[str, Fault]], files: Files, env: Environment, redactor: Redactor
+) -> Iterator[TaskFinding]:
     """One for each cause. A fault comes with its DAG file, which is named if its place is not among `files`."""
     groups: dict[object, list[tuple[Location, Fault]]] = {}
     for dag_file, fault in faults:
@@ -51,12 +55,17 @@ def task_findings(faults: Iterable[tuple[str, Fault]], files: Files, redactor: R
         key = fault.rule, fault.severity, fault.cause or (fault.place, fault.message)
         groups.setdefault(key, []).append((Location(files[name].relative, line), fault))
     for group in groups.values():
-        where, first = min(group, key=lambda each: (each[0], each[1].message))
+        group.sort(key=lambda each: (each[0], each[1].message))
+        where, first = group[0]
+        if where != group[-1][0]:  # a comment that silences one place must not hide the others
+            each_alone = [TaskFinding(first.severity, first.rule, "", place, ()) for place, _ in group]
+            heard = {finding.location for finding in silenced(env, each_alone)}
+            where, first = next((each for each in group if each[0] in heard), group[0])
         affected = {
             TaskFault(fault.dag, fault.task or "", redactor.redact(fault.cause or fault.message)) for _, fault in group
         }
         message = " ".join(redactor.redact(first.message).split())[:_LONGEST_MESSAGE]
-        if ".zip/" in first.place[0]:
+        if first.place[0] not in files and first.place[0].startswith(("dags/", "data/")):
             message += f" See {first.place[0]}, line {first.place[1]}."
         message = f"{_named(affected)}: {message}"
         yield TaskFinding(first.severity, first.rule, message, where, tuple(sorted(affected)))

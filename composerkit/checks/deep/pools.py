@@ -1,6 +1,8 @@
 """Tasks that the scheduler would never start, because their pool is missing or too small."""
 
+import re
 from collections.abc import Callable, Collection, Iterator, Mapping
+from functools import cache, partial
 
 from msgspec import Struct
 
@@ -22,12 +24,12 @@ class LivePools(Struct, frozen=True):
 def pool_faults(own: list[LoadedFile], files: Files, env: Environment, live: LivePools) -> Iterator[tuple[str, Fault]]:
     for loaded in own:
         outlines = loaded.rehearsal.notes.outlines
+        place_of = cache(partial(_place_of, loaded=loaded, files=files))
         for dag_id in (dag.dag_id for dag in loaded.dags if dag.dag_id in outlines):
             for task, use in outlines[dag_id].tasks.items():
                 if use.pool and (found := _objection(use.pool, use.pool_slots or 1, env, live)):
                     rule, severity, message = found
-                    place = loaded.path, _line_of(use.pool, loaded.path, files)
-                    yield loaded.path, Fault(rule, severity, message, place, dag_id, task, cause=message)
+                    yield loaded.path, Fault(rule, severity, message, place_of(use.pool), dag_id, task, cause=message)
 
 
 def _objection(pool: str, needed: int, env: Environment, live: LivePools) -> tuple[str, Severity, str] | None:
@@ -53,6 +55,11 @@ def _objection(pool: str, needed: int, env: Environment, live: LivePools) -> tup
     return "pool-too-small", "error" if slots else "warning", message  # an empty pool holds tasks back on purpose
 
 
-def _line_of(pool: str, name: str, files: Files) -> int:
-    lines = files[name].read().splitlines() if name.endswith(".py") else []
-    return next((number for number, line in enumerate(lines, 1) if b"pool" in line and pool.encode() in line), 0)
+def _place_of(pool: str, loaded: LoadedFile, files: Files) -> tuple[str, int]:
+    """The line that spells its name, which may be among the shared defaults."""
+    quoted = re.compile(rb"[\"']%s[\"']" % re.escape(pool.encode()))
+    for name in (name for name in (loaded.path, *loaded.modules) if name in files and name.endswith(".py")):
+        for number, line in enumerate(files[name].read().splitlines(), 1):
+            if b"pool" in line.lower() and quoted.search(line):
+                return name, number
+    return loaded.path, 0

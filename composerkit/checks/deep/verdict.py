@@ -30,12 +30,14 @@ _LONGEST_TEXT = 500
 _NO_CREDENTIALS = {"DefaultCredentialsError", "NoCredentialsError", "RefreshError", "TransportError"}
 _NO_NETWORK = {"ConnectionError", "URLError", "gaierror", "ConnectError", "ConnectTimeout", "OperationalError"}
 _WRONG_ANYWHERE = {"SyntaxError", "NameError", "ImportError"}  # whatever a secret or a file in data/ holds
+_MOUNTED = r"[\"']/(etc|mnt|opt|run|secrets|srv|var(?!/folders))/"  # where images and volumes put files
 _READS_A_SETTING = {"AirflowNotFoundException": "AIRFLOW_CONN_", "AirflowConfigException": "AIRFLOW__"}
 _ADVICE = {
     r"Variable .* (does not exist|not found)|VARIABLE_NOT_FOUND": (
         "Declare it under `variables:`, or under `stand_ins:` if it is kept elsewhere."
     ),
     r"conn_id .* isn't defined|CONNECTION_NOT_FOUND": "Declare it under `connections:` or `stand_ins:`.",
+    r"^BdbQuit": "A `breakpoint()` just before this line stopped for a debugger. Remove it.",
 }
 
 
@@ -96,7 +98,7 @@ class Judge:
         failed = {name for name, finding in problems if finding.severity == "error"}
         unchecked = sorted({name for name, _ in problems} - failed)
         faults = [(loaded.path, fault) for loaded in own for fault in faults_of(loaded)]
-        faults = [(name, self._doubted(fault)) for name, fault in faults]
+        faults = [(name, self._doubted(fault, name)) for name, fault in faults]
         their_dags = {dag_id: theirs.file for dag_id, theirs in taken.items()}
         faults += reference_faults(own, self._files, their_dags, self._theirs, default_zone(self._env))
         if pools:
@@ -107,7 +109,7 @@ class Judge:
                 [
                     *_once_for_each_cause(problems),
                     *self._plugin_findings(report),
-                    *task_findings(faults, self._files, self._redactor),
+                    *task_findings(faults, self._files, self._env, self._redactor),
                     *borrowed,
                     *shadow_findings(self._files, self._theirs),
                     *self._duplicates(own, taken),
@@ -171,7 +173,7 @@ class Judge:
             return warning("import-not-checked", f"Loading needs {needs}, so the check stops here ({cause}).", where)
         if problem.clash:
             return error("import-error", f"{cause}. {self._clash_advice(*problem.clash)}", where)
-        if doubt := self._doubt(problem.missing_module):
+        if doubt := self._doubt(problem.missing_module, loaded.path):
             return warning("import-not-checked", f"{cause}, so the check stops here. {doubt}", where)
         advice = "".join(f" {advice}" for pattern, advice in _ADVICE.items() if re.search(pattern, cause))
         in_dags = f"dags/{problem.missing_module}/", f"dags/{problem.missing_module}.py"
@@ -193,14 +195,20 @@ class Judge:
 
         return f"Python takes `{module}` from {named(taken)}, which hides {named(hidden)}. Rename yours."
 
-    def _doubt(self, missing: str | None) -> str | None:
+    def _doubt(self, missing: str | None, dag_file: str) -> str | None:
         """Why a module that is missing here may be there in the environment."""
-        if not (self._image_is_unknown and missing and may_be_preinstalled(missing, self._files)):
+        if missing == "airflow.composer" and self._env.follows_composer:
+            return "Only Google's build of Airflow has that module, and this check uses the public one."
+        if not (missing and may_be_preinstalled(missing, self._files)):
+            return None
+        if re.search(rf"sys\.path\.\w+\(.*{_MOUNTED}".encode(), self._files[dag_file].read()):
+            return "It may be in the folder that this file adds to `sys.path`, which cannot be seen from here."
+        if not self._image_is_unknown:
             return None
         return f"The image may have it, but its packages are not known. {how_to_get_the_list(self._env)}"
 
-    def _doubted(self, fault: Fault) -> Fault:
-        doubt = self._doubt(fault.missing_module)
+    def _doubted(self, fault: Fault, dag_file: str) -> Fault:
+        doubt = self._doubt(fault.missing_module, dag_file)
         if fault.cause.startswith("macros.") and any(name.startswith("plugins/") for name in self._theirs):
             doubt = "It may come from another owner's plugin, and those are not loaded here."
         return replace(fault, severity="warning", message=f"{fault.message} {doubt}") if doubt else fault
@@ -300,6 +308,8 @@ def _only_in_the_environment(kinds: set[str], text: str) -> str | None:
         return "cloud credentials"
     if kinds & _NO_NETWORK:
         return "a database or the network"
+    if "FileNotFoundError" in kinds and re.search(_MOUNTED, text):
+        return "a file that the environment's machines may have"
     return "a path that only Composer has" if "OSError" in kinds and "/home/airflow" in text else None
 
 

@@ -94,8 +94,9 @@ def check_environments(
             findings.extend(_silenced(lambda group: static_findings(group, scanned, warm.facts, passed), with_sources))
             warm.forget_other_facts(scanned.values())
 
-    def ready(usable: list[Environment]) -> list[Environment]:
-        return [env for env in usable if env.name not in unsound and not has_errors(by_name[env.name])]
+    def ready(usable: list[Environment], despite: str = "") -> list[Environment]:
+        sound = (env for env in usable if env.name not in unsound)
+        return [env for env in sound if not has_errors([each for each in by_name[env.name] if each.rule != despite])]
 
     coverage: dict[str, Coverage] = {}
 
@@ -107,8 +108,10 @@ def check_environments(
     if deep:
         findings += filter(None, map(unusable_airflow, envs))
         usable = [env for env in envs if not unusable_airflow(env)]
-        for env, found in _resolved(ready(usable), progress, warm.answers):
-            by_name[env.name] += found
+        # A conflict that shows without an index must not hold back the others.
+        for env, found in _resolved(ready(usable, despite="package-conflict"), progress, warm.answers):
+            named = {finding.location for finding in by_name[env.name] if finding.severity == "error"}
+            by_name[env.name] += [finding for finding in found if finding.location not in named]
         if skipped := [env.name for env in usable if env not in ready(usable)]:
             progress.note(f"Not importing the DAGs of {', '.join(skipped)} until the errors are fixed.")
         with warm.loader.meanwhile(apply_static_rules):

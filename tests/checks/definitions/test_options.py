@@ -149,5 +149,5 @@ def test_support_is_judged_by_the_day(project, monkeypatch):
 
 
 def test_a_packages_section_and_composers_own_options_are_known(project):
-    overrides = "{cosmos: {enable_cache: true, debug: 1}, astro_sdk-sql_schema: x, webserver-web_server_name: a}"
+    overrides = "{cosmos: {debug: 1}, astro_sdk-sql_schema: x, webserver-web_server_name: a, sentry-release: b}"
     assert findings(project, f"overrides: {overrides}", "image: composer-3-airflow-2.11.1-build.21") == []

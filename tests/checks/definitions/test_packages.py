@@ -97,6 +97,16 @@ def test_each_line_at_fault_is_named_in_one_run_and_no_other(project, index):
 
 
 @pytest.mark.slow
+def test_a_pin_of_another_airflow_does_not_hide_the_next_conflict(project):
+    definition = f"owner: analytics\nimage: {COMPOSER_3}\nrequirements: r.txt\n"
+    project.write(
+        {"environments/base.yaml": definition, "dags/a.sql": "", "r.txt": "apache-airflow==2.9.3\npandas<1.5"}
+    )
+    findings = project.json("check", "--deep", exit_code=3)["findings"]
+    assert [(each["rule"], each["location"]["line"]) for each in findings] == [("package-conflict", n) for n in (1, 2)]
+
+
+@pytest.mark.slow
 def test_a_package_of_the_image_that_no_index_has_is_no_conflict(project, index):
     [finding] = check(project, "urllib3==2.5", index=index, preinstalled=IMAGE | {"private": "1"})
     assert "warning replaced-package" in finding

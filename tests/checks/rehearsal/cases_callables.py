@@ -10,7 +10,8 @@ from airflow.models.baseoperator import BaseOperator
 from airflow.operators.python import ExternalPythonOperator, PythonOperator, get_current_context
 from airflow.sensors.python import PythonSensor
 from callables_lib import shared
-import sys
+from airflow.utils.session import provide_session
+import json, os, sys
 
 LIMIT = 3
 
@@ -44,6 +45,12 @@ def careful(ti, **context):
 def alone():
     return LIMIT
 
+def comprehends():
+    return [json.dumps(number) for number in (1, 2)]
+
+def uses_os():
+    return os.getcwd()
+
 def self_contained(ds):
     import json
     return json.dumps(ds)
@@ -60,6 +67,15 @@ class Count(BaseOperator):
         with create_session() as session:
             session.query(DagRun).count()
 
+class Renamed(BaseOperator):
+    def execute(self, ctx):
+        pass
+
+class InSession(BaseOperator):
+    @provide_session
+    def execute(self, context, session=None):
+        session.query(DagRun).count()
+
 with DAG("calls", schedule="@once", start_date=datetime(2026, 1, 1)):
     PythonOperator(task_id="missing_argument", python_callable=load)
     PythonOperator(task_id="too_many", python_callable=lambda: None, op_args=[1])
@@ -74,7 +90,10 @@ with DAG("calls", schedule="@once", start_date=datetime(2026, 1, 1)):
     ExternalPythonOperator(task_id="alone", python=sys.executable, python_callable=alone, expect_airflow=False)
     ExternalPythonOperator(task_id="contained", python=sys.executable, python_callable=self_contained)
     PythonOperator(task_id="callback", python_callable=lambda: None, on_success_callback=report)
-    Count(task_id="operator")
+    Count(task_id="operator"), Renamed(task_id="renamed_context"), InSession(task_id="in_session")
+    PythonOperator(task_id="bound", python_callable=partial(lambda **given: given["table"], table="t"))
+    for function in (comprehends, uses_os):
+        ExternalPythonOperator(task_id=function.__name__, python=sys.executable, python_callable=function)
 
     @task
     def imports():
@@ -101,6 +120,24 @@ with DAG("calls", schedule="@once", start_date=datetime(2026, 1, 1)):
     def pulls(ti=None):
         ti.xcom_pull(task_ids="carefull")
 
+    @task
+    def pulls_wrongly(**context):
+        instance: object = context["ti"]
+        instance.xcom_pull(task_id="careful")
+
+    @task
+    def relation(dag_run=None):
+        return len(dag_run.task_instances)
+
+    @task.branch
+    def branch():
+        return "carful"
+
+    @task.branch
+    def branch_well(ds=None):
+        return ["careful"] if ds else None
+
+    pulls_wrongly(), relation(), branch(), branch_well()
     imports(), renamed(), old_key(), unknown_key(), database(), pulls()
 """
 
@@ -112,6 +149,10 @@ def files(version):
         "dags/callables_lib/shared.py": "def day(values):\n    return str(values['execution_date'])\n",
         "dags/callables_lib/late.py": "def fine(): pass\n\ndef broken():\n    from . import absent\n",
     }
+
+
+def also_fail(version):
+    return {"calls.comprehends"}
 
 
 def expected(version):
@@ -128,11 +169,19 @@ def expected(version):
         "renamed": ("error", "task-import", "import gone"),
         "unknown_key": ("error", "context-key", 'context["tabel"]'),
         "pulls": ("warning", "missing-task", '"carefull"'),
+        "pulls_wrongly": ("error", "task-arguments", "instance.xcom_pull"),
+        "relation": ("error", "task-database", "dag_run.task_instances"),
+        "branch": ("error", "missing-task", '"carful"'),
+        "renamed_context": ("error", "task-arguments", "self, ctx"),
+        "comprehends": ("warning", "task-import", "json.dumps(number)"),
     }
+    on_airflow_2 = {"uses_os": ("error", "task-import", "os.getcwd")}
     on_airflow_3 = {
+        "in_session": ("error", "task-database", "def execute(self, context, session"),
         "old_key": ("error", "context-key", "values['execution_date']"),
         "database": ("error", "task-database", "DagRun.find"),
         "operator": ("error", "task-database", "create_session()"),
         "callback": ("warning", "task-database", "get_task_instances"),
     }
-    return {f"calls.{task}": finding for task, finding in (both if version == "2.11" else both | on_airflow_3).items()}
+    findings = both | (on_airflow_2 if version == "2.11" else on_airflow_3)
+    return {f"calls.{task}": finding for task, finding in findings.items()}

@@ -92,6 +92,17 @@ with DAG(
     Show(task_id="included", text="sql/includes_wrong.sql")
     Show(task_id="included_too", text="sql/includes_wrong.sql")
     Show(task_id="includes_missing", text="sql/includes_missing.sql")
+    Show(task_id="open_comment", text="sql/open_comment.sql")
+    Show(task_id="without_context", text="{% import 'sql/day.sql' as day %}{{ day.quoted() }}")
+    Show(task_id="with_context", text="{% import 'sql/day.sql' as day with context %}{{ day.quoted() }}")
+    Show(task_id="chosen_file", text="{% from dag_run.conf.get('f', 'sql/tools.sql') import quoted %}{{ quoted(1) }}")
+    Show.partial(task_id="mapped_params", text="{{ params.name }}").expand(params=found)
+    Show(task_id="plain_date", text="{{ dag_run.logical_date.in_timezone('UTC') }}")
+    Show(task_id="dates", text="{{ logical_date.add(days=1) - dag_run.logical_date }} {{ 0 < ti.try_number < 9 }}")
+    Show(task_id="unquoted", text="{{ ti.xcom_pull(task_ids=rows) }}")
+    found >> Show(task_id="source", text="sql/source.sql")
+    found >> Show(task_id="no_source", text="sql/no_source.sql")
+    Show.partial(task_id="mapped_relation").expand(text=["{{ ti.dag_model.dag_id }}"])
     Show(task_id="removed", text="{{ next_ds }}")
     Show(task_id="removed_attribute", text="{{ dag_run.execution_date }}")
 
@@ -102,8 +113,11 @@ with DAG("t_native", **ONCE, render_template_as_native_obj=True, params={"sizes"
 with DAG("t_asset", schedule=[Asset("t_asset")], start_date=datetime(2026, 1, 1)):
     Show(task_id="right", text="{{ dag_run.run_id }} {{ ds | default('none') }}")
     Show(task_id="dated", text="{{ ds_nodash }}")
+    Show(task_id="events", text="{{ dag_run.consumed_dataset_events[0].timestamp }}")
+    Show(task_id="given_events", text="{{ triggering_%s_events | length }}" % Asset.__name__.lower())
 
 with DAG("t_manual", schedule=None, start_date=datetime(2026, 1, 1), params={"day": Param(type="string")}):
+    Show(task_id="default", text="{{ macros.ds_add(params.until, 1) }}", params={"until": "YYYY-MM-DD"})
     Show(task_id="right", text="{{ macros.ds_add(params.day, 1) }}")
     Show(task_id="dated", text="{{ ts_nodash }}")
 '''
@@ -112,6 +126,12 @@ ZIPPED = """
 with DAG("t_zip", **ONCE, template_searchpath=os.path.dirname(os.path.dirname(__file__))):
     Show(task_id="right", text="sql/right.sql")
     Show(task_id="inside", text="inside.sql")
+
+    @task
+    def late_import():
+        import zipped_beside
+
+    late_import()
 """
 
 PLUGIN = """
@@ -125,12 +145,13 @@ class House(AirflowPlugin):
     macros = [cents]
 """
 
-CONF = {"t_manual": {"day": "2026-01-01"}}
+CONF = {"t_manual": {"day": "2026-01-01", "until": "2026-01-02"}}
 
 
 def files(version):
     with ZipFile(archive := BytesIO(), "w") as zipped:
         zipped.writestr("t_zipped.py", HEAD + ZIPPED)
+        zipped.writestr("zipped_beside.py", "")
         zipped.writestr("inside.sql", "select 1")
     return {
         "dags/t_templates.py": HEAD + SCHEDULED,
@@ -140,8 +161,16 @@ def files(version):
         "dags/sql/includes_wrong.sql": "select 1\n{% include 'sql/wrong.sql' %}",
         "dags/sql/wrong.sql": "select 1\n\nfrom {{ in_a_file }}",
         "dags/sql/includes_missing.sql": "select 1\n{% include 'sql/gone.sql' %}",
+        "dags/sql/open_comment.sql": "select 1\n-- ${#items}",
+        "dags/sql/day.sql": "{% macro quoted() %}'{{ ds }}'{% endmacro %}",
+        "dags/sql/source.sql": "{{ ti.xcom_pull('rows')[0] }} {% raw %}{{ ti.xcom_pull('theirs') }}{% endraw %}",
+        "dags/sql/no_source.sql": "select\n{{ ti.xcom_pull('rowz')[0] }}",
         "plugins/house.py": dedent(PLUGIN),
     }
+
+
+def also_fail(version):
+    return {"t_once.no_source"}
 
 
 def expected(version):
@@ -149,6 +178,8 @@ def expected(version):
         "t_once.removed": ("error", "template-undefined", "next_ds"),
         "t_once.removed_attribute": ("error", "template-undefined", "dag_run.execution_date"),
         "t_native.wrong": ("warning", "template-undefined", "natively"),
+        "t_asset.events": ("error", "template-undefined", "consumed_dataset_events"),
+        "t_once.mapped_relation": ("error", "template-undefined", "dag_model"),
         "t_asset.dated": ("error", "template-needs-date", "ds_nodash"),
         "t_manual.dated": ("warning", "template-needs-date", "ts_nodash"),
     }
@@ -168,7 +199,15 @@ def expected(version):
         "t_once.included": ("error", "template-undefined", "in_a_file"),
         "t_once.included_too": ("error", "template-undefined", "in_a_file"),
         "t_once.includes_missing": ("error", "template-not-found", "gone.sql"),
+        "t_once.open_comment": ("error", "template-syntax", "${#items}"),
+        "t_once.without_context": ("error", "template-undefined", "macro quoted()"),
+        "t_once.plain_date": ("error", "template-undefined", "dag_run.logical_date.in_timezone"),
+        "t_once.unquoted": ("error", "template-undefined", "task_ids=rows"),
+        "t_once.no_source": ("warning", "missing-task", "rowz"),
+        "t_once.mapped_relation": ("error", "template-error", "dag_model"),
+        "t_asset.events": ("error", "template-error", "consumed_dataset_events"),
+        "t_manual.default": ("warning", "template-error", "params.until"),
         "t_native.wrong": ("error", "template-undefined", "natively"),
         "t_zip.inside": ("error", "template-not-found", ""),
-        **(on_airflow_3 if version == "3.3" else {}),
+        **(on_airflow_3 if version == "3.3" else {"t_zip.late_import": ("error", "task-import", "")}),
     }

@@ -41,6 +41,15 @@ def test_a_deploy_is_refused_only_for_faults_that_the_live_release_lacks(project
     project.write({"dags/q.sql": "{{ typo }} {# composerkit: ignore[template-undefined] #}"}).run("deploy", "local")
 
 
+def test_silencing_one_place_of_a_shared_cause_leaves_the_other(project):
+    comment = "  # composerkit: ignore[template-undefined]\n"
+    project.write({f"dags/{name}.py": showing(dag_id=name, t="{{ macros.nope() }}") for name in "ab"})
+    project.write({"dags/a.py": (project.root / "dags/a.py").read_text().rstrip() + comment})
+    findings = project.json("check", "--deep", exit_code=3)["findings"]
+    assert [each["location"]["file"] for each in findings] == ["dags/b.py"]
+    project.write({"dags/b.py": (project.root / "dags/b.py").read_text().rstrip() + comment}).run("check", "--deep")
+
+
 def test_a_fault_that_a_changed_setting_causes_is_new(project):
     settings = f"owner: analytics\nimage: {IMAGES['2.11']}\nenv: {{KEY: %s}}"
     dag = showing("params={os.environ['KEY']: 1}", t="{{ params.size }}")
@@ -57,6 +66,30 @@ def test_an_upgrade_is_stopped_by_each_name_that_the_target_lacks_and_not_by_old
         ("old", "warning", "template-undefined"),
         ("removed", "error", "template-undefined"),
         ("removed", "error", "template-undefined"),
+    ]
+
+
+def test_a_module_from_beyond_the_sources_is_no_error(project):
+    def importing(name, folder):
+        above = f"import sys\nsys.path.append({folder!r})"
+        return showing(above=above, dag_id=name) + f"    @task\n    def late():\n        import {name}\n    late()\n"
+
+    for name in ("early", "stored"):
+        (project.bucket / "data/libs").mkdir(parents=True, exist_ok=True)
+        (project.bucket / f"data/libs/{name}.py").write_text("")
+    project.write(
+        {
+            "dags/a.py": importing("stored", "/home/airflow/gcs/data/libs") + "import early\n",
+            "dags/b.py": importing("company", "/opt/company"),
+            "dags/c.py": importing("airflow.composer.utils", "."),
+            "dags/d.py": f"{HEAD}open('/var/secrets/key.json')",
+        }
+    )
+    findings = project.json("check", "--deep")["findings"]
+    assert [(each["location"]["file"], each["rule"]) for each in findings] == [
+        ("dags/b.py", "task-import"),
+        ("dags/c.py", "task-import"),
+        ("dags/d.py", "import-not-checked"),
     ]
 
 

@@ -29,7 +29,7 @@ TASKS = {
 def test_a_pool_must_be_declared_or_live_and_large_enough(project, answers):
     outline = Outline({task: PoolUse(*use) for task, use in TASKS.items()}, [], False)
     rehearsal = SimpleNamespace(notes=SimpleNamespace(outlines={"etl": outline}))
-    loaded = SimpleNamespace(path="dags/etl.py", dags=[SimpleNamespace(dag_id="etl")], rehearsal=rehearsal)
+    loaded = SimpleNamespace(path="dags/etl.py", dags=[SimpleNamespace(dag_id="etl")], rehearsal=rehearsal, modules=[])
     with StubAirflow() as airflow:
         place = f"bucket: {project.bucket}\nairflow_url: {airflow.endpoint}\n"
         project.write({"environments/prod.yaml": place + "pools: {old: 1}"}).run("env", "apply", "prod")

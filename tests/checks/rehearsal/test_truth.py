@@ -42,7 +42,8 @@ def test_exactly_the_tasks_with_an_error_fail_in_a_real_run(project, version):
     must_fail = {task for task, (severity, _, _) in written(project, version).items() if severity == "error"}
     must_fail |= {task for cases in CASES if hasattr(cases, "also_fail") for task in cases.also_fail(version)}
     conf = {dag_id: values for cases in CASES for dag_id, values in getattr(cases, "CONF", {}).items()}
-    with Up(project, "--no-watch") as up:
+    # On SQLite, Airflow 2 starts an interpreter for each task, one after the other. A Celery worker only forks.
+    with Up(project, "--no-watch", *(("--workers", "1") if version == "2.11" else ())) as up:
         recorded = project.json("deploy", "local", "--skip-deep-check", exit_code=0)
         assert recorded["result"] == "live"
         dags = {dag["dag_id"]: dag for dag in up.api.listing("/dags", "dags", {})}

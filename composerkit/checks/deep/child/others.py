@@ -11,6 +11,8 @@ from pathlib import Path
 from types import FrameType
 from typing import Any
 
+from .bucket_mount import MOUNT
+
 _HERE = f"{Path(__file__).parent}{os.sep}"
 _GO_BETWEENS = ("importlib", "_frozen_importlib", "_frozen_importlib_external", "pkgutil", "os", "collections")
 
@@ -28,7 +30,7 @@ def fence_off(root: Path, theirs: set[str], variables: dict[str, str]) -> None:
         return isinstance(path, str) and folded(path) in theirs
 
     def is_installed(name: str) -> bool:
-        elsewhere = [folder for folder in sys.path if not os.path.abspath(folder).startswith(prefix)]
+        elsewhere = [folder for folder in sys.path if not os.path.abspath(folder).startswith((prefix, MOUNT))]
         return "." not in name and PathFinder.find_spec(name, elsewhere) is not None
 
     # Python's loaders for source and zip files, and Airflow's own, inherit `exec_module` from one class.

@@ -27,6 +27,8 @@ _WANTED = {
     "number": "a number",
     "json": "JSON",
 }
+# Sections that Airflow hands to a library whole, whatever their options.
+_HANDED_ON = ("sentry", "celery_broker_transport_options", "elasticsearch_configs", "opensearch_configs")
 # Composer's own additions to Airflow.
 _COMPOSER_OPTIONS = (
     "_user_registration_role",
@@ -121,6 +123,8 @@ def _known_to_airflow(setting: Setting, target: Target, by_name: dict[str, Setti
 def _is_third_party(name: str, options: Options) -> bool:
     """A package may add any section, such as `cosmos`. One that looks like a slip for Airflow's own is not taken so."""
     section, _, option = name.rpartition(".")
+    if section in _HANDED_ON:
+        return True
     sections = {known.rpartition(".")[0] for version in described_versions() for known in options_in(version).types}
     if did_you_mean(section, {*sections, "kubernetes"}):
         return False

@@ -2,11 +2,12 @@
 
 import inspect
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import airflow
 
+from ..places import call_naming
 from ..subject import Fault, Subject
 from .calls import bases_of, field, operator_class
 from .flow import Runs
@@ -118,7 +119,17 @@ def why_absent(key: str, undated: Runs | None) -> tuple[str | None, Runs]:
     return None if key in KNOWN_CONTEXT_KEYS or key == "templates_dict" else "", Runs.ALWAYS
 
 
+def name_of(function: Any) -> str:
+    inner = getattr(function, "func", function)  # of a partial
+    return getattr(inner, "__name__", type(inner).__name__)
+
+
 def argument_faults(subject: Subject, call: Call) -> Iterator[Fault]:
+    for fault in _argument_faults(subject, call):
+        yield replace(fault, place=call_naming(subject, [name_of(call.function)]))
+
+
+def _argument_faults(subject: Subject, call: Call) -> Iterator[Fault]:
     try:
         parameters = list(inspect.signature(call.function).parameters.values())
     except (TypeError, ValueError):
@@ -127,7 +138,7 @@ def argument_faults(subject: Subject, call: Call) -> Iterator[Fault]:
     if call.count is None or call.named is None or hasattr(call.function, "__wrapped__"):
         return
     hooked = field(subject.task, "_pre_execute_hook") or field(subject.task, "on_execute_callback")
-    name = f"`{getattr(getattr(call.function, 'func', call.function), '__name__', 'python_callable')}`"
+    name = f"`{name_of(call.function)}`"
     kinds = {each.kind for each in parameters}
     positional = [each for each in parameters if each.kind in (each.POSITIONAL_ONLY, each.POSITIONAL_OR_KEYWORD)]
     filled = {each.name for each in positional[: call.count]}

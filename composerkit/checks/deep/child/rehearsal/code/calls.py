@@ -16,7 +16,7 @@ from .modules import Missing, find_module
 from .values import Context, Instance, Method, Scope, Written, is_class, is_context, module_scope
 
 _METHODS = ("render_template_fields", "pre_execute", "execute", "poke", "choose_branch", "post_execute")
-_HOOKS = ("_pre_execute_hook", "_post_execute_hook")
+_HOOKS = ("_pre_execute_hook", "_post_execute_hook", "execution_date_fn")
 _CALLBACKS = tuple(f"on_{event}_callback" for event in ("execute", "success", "failure", "retry", "skipped"))
 
 
@@ -73,7 +73,7 @@ def entries(holder: Any) -> Iterator[Entry]:
 def reached_from(entry: Entry, root: str, passed: Sequence[str] = ()) -> list[Reached]:
     """`passed` names the arguments that come from the task's own `op_kwargs`, and not from the context."""
     walk = _Walk(root)
-    if entry.role == "python_callable":
+    if entry.role in ("python_callable", "execution_date_fn"):
         named = {name: Context(name) for name in ("ti", "task_instance", "dag_run", "dag") if name not in passed}
         walk.call(entry.called, [], named, Context(), Runs.ALWAYS, is_entry=True)
     else:
@@ -89,10 +89,14 @@ def opens_a_session(function: Any) -> bool:
         function = function.function
     if type(function) is Written:
         return any(ast.unparse(d).endswith("provide_session") for d in getattr(function.node, "decorator_list", ()))
-    return type(function) is FunctionType and (
-        (function.__code__.co_filename.endswith("airflow/utils/session.py") and hasattr(function, "__wrapped__"))
-        or (function.__module__ == "airflow.utils.session" and function.__name__.startswith("create_session"))
-    )
+    if type(function) is not FunctionType:
+        return False
+    if function.__module__ == "airflow.utils.session" and function.__name__.startswith("create_session"):
+        return True
+    file, inner = function.__code__.co_filename, getattr(function, "__wrapped__", None)
+    if inner is None or "/site-packages/airflow/" not in file:  # Airflow wraps each `execute` in one of its own
+        return False
+    return file.endswith("airflow/utils/session.py") or opens_a_session(inner)
 
 
 class _Walk:

@@ -3,8 +3,9 @@
 import ast
 import inspect
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from airflow import DAG, settings
@@ -13,13 +14,16 @@ from airflow.configuration import conf
 from ...watching import Frame
 from ..references import note_pull
 from ..subject import Fault, Subject
-from .arguments import IS_AIRFLOW_3, REPLACED, argument_faults, call_of, undated_runs, why_absent
+from ..templates.runs import record_classes, why_not_loaded
+from .arguments import IS_AIRFLOW_3, REPLACED, argument_faults, call_of, name_of, undated_runs, why_absent
+from .branches import Choice, branch_faults, returned_texts
 from .calls import Entry, Reached, bases_of, entries, field, opens_a_session, operator_class, reached_from
 from .flow import Runs
 from .imports import changes_the_path, import_faults, isolated_faults
 from .values import Context, Method, Scope
 
 _ISOLATED = "_BasePythonVirtualenvOperator"
+_BRANCHING = {"BranchMixIn", "BranchPythonOperator"}
 _NO_DATABASE = "Use the context, the Task SDK or Airflow's REST API."
 # What Airflow 2's database rows offered. Airflow 3 gives a task plain records in their place.
 _OF_THE_ROWS = {
@@ -33,6 +37,7 @@ _OF_THE_ROWS = {
     ),
     *("get_last_dagrun", "get_previous_dagrun", "get_previous_ti", "previous_ti", "current_state", "set_state"),
     *("refresh_from_db", "get_active_runs", "get_num_active_runs", "create_dagrun", "clear"),
+    *("consumed_dataset_events", "task_instances", "dag_model"),
 }
 
 
@@ -43,7 +48,8 @@ class _Reading:
     faults: list[Fault]
     keys: list[tuple[str, Frame, Runs, bool]]  # read from the context, and whether a missing one raises
     written: set[str | None]  # keys that it may add to the context or test for; None stands for any
-    pulls: list[tuple[Frame, ast.Call]]
+    pulls: list[tuple[Frame, object, object]]  # with the ids of the tasks and of the DAG
+    returns: list[Choice]  # of the entry itself
 
 
 _readings: dict[object, tuple[Entry, _Reading]] = {}  # the entry is held so that its id is not used again
@@ -65,12 +71,15 @@ def code_faults(subject: Subject) -> Iterator[Fault]:
     here = [entry for entry in entries(holder) if entry.role != "python_callable" or is_called_here]
     readings = [(entry, _read(entry, root, named or frozenset())) for entry in here]
     written = {key for _, reading in readings for key in reading.written} | ({None} if named is None else named)
+    written |= {key for entry in here if isinstance(entry.called, partial) for key in entry.called.keywords}
     for entry, reading in readings:
-        for place, node in reading.pulls if task is not None else ():
-            note_pull(subject, place, node)
+        for pull in reading.pulls if task is not None else ():
+            note_pull(subject, *pull)
+        branches = entry.role == "choose_branch" or (entry.role == "python_callable" and bases_of(holder) & _BRANCHING)
+        chosen = branch_faults(subject.dag, reading.returns) if branches else ()
         # Only for a Python operator's own call is all that fills the context known.
         keys = _key_faults(reading, written, undated=undated_runs(subject), complete=entry.role == "python_callable")
-        for fault in (*_signature_faults(entry), *reading.faults, *keys):
+        for fault in (*_signature_faults(entry), *reading.faults, *keys, *chosen):
             if entry.is_callback:  # Airflow logs its failure and goes on
                 fault = replace(fault, severity="warning", message=f"In `{entry.role}`: {fault.message}")
             elif not _is_sure_to_run(entry, task) or (fault.rule == "task-import" and _may_run_elsewhere(task)):
@@ -94,12 +103,26 @@ def _may_run_elsewhere(task: Any) -> bool:
 
 
 def _signature_faults(entry: Entry) -> Iterator[Fault]:
-    if entry.is_callback and inspect.isfunction(entry.called):
-        try:
-            inspect.signature(entry.called, follow_wrapped=False).bind(None)
-        except TypeError:
-            message = f"Airflow calls `{entry.called.__name__}` with the context alone, which it cannot take."
-            yield Fault("task-arguments", "warning", message, cause=message)
+    called = entry.called
+    if entry.is_callback and inspect.isfunction(getattr(called, "func", called)) and _refusal(called, 1, []):
+        message = f"Airflow calls `{name_of(called)}` with the context alone, which it cannot take."
+        yield Fault("task-arguments", "warning", message, cause=message)
+    elif entry.role == "execute" and _refusal(method := _without_airflows_wrappers(called.function), 1, ["context"]):
+        message = f"Airflow calls `{method.__qualname__}` with `context=`, which it cannot take."
+        yield Fault("task-arguments", "error", message, (method.__code__.co_filename, method.__code__.co_firstlineno))
+
+
+def _without_airflows_wrappers(function: Any) -> Any:
+    return inspect.unwrap(function, stop=lambda each: "/site-packages/airflow/" not in each.__code__.co_filename)
+
+
+def _refusal(function: Any, count: int, keywords: list[Any]) -> str | None:
+    """Why it cannot take this many arguments by position, and these by name."""
+    try:
+        inspect.signature(function, follow_wrapped=False).bind(*[None] * count, **dict.fromkeys(keywords))
+    except TypeError as problem:
+        return str(problem)
+    return None
 
 
 def _key_faults(reading: _Reading, written: set[Any], *, undated: Runs | None, complete: bool) -> Iterator[Fault]:
@@ -119,7 +142,9 @@ def _read(entry: Entry, root: str, named: frozenset[str]) -> _Reading:
     called = entry.called
     key = entry.role, named, (called.function, called.of) if type(called) is Method else id(called)
     if key not in _readings:
-        reading, reached = _Reading([], [], set(), []), reached_from(entry, root, list(named))
+        reading, reached = _Reading([], [], set(), [], []), reached_from(entry, root, list(named))
+        if reached:
+            reading.returns.extend(returned_texts(reached[0].scope, reached[0].steps()))
         if IS_AIRFLOW_3 and reached and opens_a_session(called) and "session" not in named:
             first = reached[0].scope
             reading.faults.append(_database_fault("provide_session", (first.file, first.node.lineno), Runs.ALWAYS))  # type: ignore[union-attr]
@@ -144,14 +169,34 @@ def _read_into(reading: _Reading, reached: Reached, *, with_imports: bool) -> No
             reading.keys.append((key, place, runs, isinstance(node, ast.Subscript)))
         if isinstance(node, ast.Import | ast.ImportFrom) and with_imports:
             reading.faults.extend(import_faults(node, scope, runs))
-        elif isinstance(node, ast.Call) and getattr(node.func, "attr", "") == "xcom_pull":
-            reading.pulls.append((place, node))
+        elif isinstance(node, ast.Call) and getattr(node.func, "attr", "") in ("xcom_pull", "xcom_push"):
+            _read_xcom_call(reading, node, scope, runs)
         elif IS_AIRFLOW_3 and isinstance(node, ast.Call) and _uses_the_database(node, scope):
             reading.faults.append(_database_fault(ast.unparse(node.func), place, runs))
         elif IS_AIRFLOW_3 and isinstance(node, ast.Attribute) and runs < Runs.CAUGHT and (of := _row(node, scope)):
             hint = "Use `logical_date` from the context." if node.attr == "execution_date" else _NO_DATABASE
             message = f"On Airflow 3 a task's `{of}` is no database row, and has no `{node.attr}`. {hint}"
             reading.faults.append(Fault("task-database", runs.severity, message, place))
+        elif not IS_AIRFLOW_3 and runs < Runs.CAUGHT and (why := _lazy_relation(node, scope)):
+            reading.faults.append(Fault("task-database", runs.severity, why, place))
+
+
+def _read_xcom_call(reading: _Reading, call: ast.Call, scope: Scope, runs: Runs) -> None:
+    method: Any = call.func
+    place, keywords = (scope.file, call.lineno), [each.arg for each in call.keywords]
+    if None in keywords or any(isinstance(each, ast.Starred) for each in call.args):
+        return
+    owner = scope.value(method.value)
+    if type(owner) is Context and owner.key in ("ti", "task_instance") and runs < Runs.CAUGHT:
+        function = inspect.unwrap(getattr(record_classes()[0], method.attr))
+        if why := _refusal(function, 1 + len(call.args), keywords):
+            message = f"`{method.attr}` cannot take this call: {why}."
+            reading.faults.append(Fault("task-arguments", runs.severity, message, place))
+    given = dict(zip(("task_ids", "dag_id"), call.args, strict=False)) | {k.arg: k.value for k in call.keywords}
+    if method.attr == "xcom_pull" and "task_ids" in given:
+        with suppress(ValueError, TypeError):
+            dag_id = ast.literal_eval(given["dag_id"]) if "dag_id" in given else None
+            reading.pulls.append((place, ast.literal_eval(given["task_ids"]), dag_id))
 
 
 def _written_keys(node: ast.AST, scope: Scope) -> list[str | None]:
@@ -180,6 +225,17 @@ def _database_fault(name: str, place: Frame, runs: Runs) -> Fault:
     return Fault("task-database", runs.severity, message, place)
 
 
+def _lazy_relation(node: ast.AST, scope: Scope) -> str | None:
+    """Code that handles a session may have given the row one."""
+    if not (isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Load)):
+        return None
+    if not any(why_not_loaded(name, node.attr) for name in ("ti", "dag_run")):
+        return None
+    if type(owner := scope.value(node.value)) is not Context or "session" in ast.unparse(scope.node).lower():
+        return None
+    return why_not_loaded("ti" if owner.key == "task_instance" else str(owner.key), node.attr)
+
+
 def _row(node: ast.Attribute, scope: Scope) -> str | None:
     """The entry of the context that lacks this attribute."""
     if (
@@ -195,7 +251,5 @@ def _row(node: ast.Attribute, scope: Scope) -> str | None:
 
 @cache
 def _records() -> dict[str | None, type]:
-    from airflow.sdk.api.datamodels._generated import DagRun
-    from airflow.sdk.execution_time.task_runner import RuntimeTaskInstance
-
-    return {"ti": RuntimeTaskInstance, "task_instance": RuntimeTaskInstance, "dag_run": DagRun, "dag": DAG}
+    instance, run = record_classes()
+    return {"ti": instance, "task_instance": instance, "dag_run": run, "dag": DAG}

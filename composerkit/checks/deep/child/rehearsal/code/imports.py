@@ -4,29 +4,23 @@ import ast
 import builtins
 import dis
 import sys
+import zipfile
 from collections.abc import Iterator
 from importlib.machinery import ModuleSpec
-from types import ModuleType
+from types import CodeType, ModuleType
 from typing import Any
 
 from ..subject import Fault
-from .calls import bases_of, field
-from .flow import Runs, node_of, steps
+from .arguments import IS_AIRFLOW_3
+from .calls import bases_of, field, operator_class
+from .flow import Function, Runs, node_of, steps
 from .modules import Missing, find_module
 from .values import Scope, bindings_in, module_scope
 
 # What the script that Airflow wraps around an isolated function defines, or installs.
-_IN_THE_SCRIPT = {
-    "sys",
-    "os",
-    "pickle",
-    "dill",
-    "cloudpickle",
-    "virtualenv_string_args",
-    "pendulum",
-    "lazy_object_proxy",
-}
-_IN_A_NEW_ENVIRONMENT = {*_IN_THE_SCRIPT, "pip", "setuptools", "pkg_resources", "wheel"}
+_IN_THE_SCRIPT = {"sys", "types", "pickle", "dill", "cloudpickle", "virtualenv_string_args"}
+_INSTALLED = {"dill", "cloudpickle", "pendulum", "lazy_object_proxy"}
+_IN_A_NEW_ENVIRONMENT = {*_INSTALLED, "pip", "setuptools", "pkg_resources", "wheel"}
 
 
 def import_faults(statement: ast.Import | ast.ImportFrom, scope: Scope, runs: Runs) -> Iterator[Fault]:
@@ -44,10 +38,18 @@ def import_faults(statement: ast.Import | ast.ImportFrom, scope: Scope, runs: Ru
                 yield Fault("task-import", severity, f"The module `{source}` has no `{name}` to import.", place)
     except Missing as missing:
         name = str(missing)
+        if _is_loaded_from_the_zip(name, scope.file):
+            return
         is_airflows = name.startswith("airflow.") and not name.startswith("airflow.providers")
         hint = "It has moved or was removed." if is_airflows else "Add it to the requirements, or to the sources."
         message = f"It imports `{name}` as it runs, which this environment lacks. {hint}"
         yield Fault("task-import", severity, message, place, cause=name, missing_module=name)
+
+
+def _is_loaded_from_the_zip(name: str, file: str) -> bool:
+    """A zip file leaves `sys.path` once it is loaded, but a worker of Airflow 3 has by then imported its top level."""
+    archive, is_zipped, _ = file.partition(".zip/")
+    return IS_AIRFLOW_3 and bool(is_zipped) and zipfile.Path(f"{archive}.zip", f"{name}.py").exists()
 
 
 def _lacks(module: ModuleType | ModuleSpec | None, source: str, name: str, scope: Scope) -> bool:
@@ -84,10 +86,12 @@ def isolated_faults(task: Any, function: Any, root: str) -> Iterator[Fault]:
     if not (hasattr(function, "__code__") and (node := node_of(function))):
         return
     file, code = function.__code__.co_filename, function.__code__
-    outside = {each.argval for each in dis.get_instructions(code) if each.opname == "LOAD_GLOBAL"}
-    outside = (outside & function.__globals__.keys() | set(code.co_freevars)) - _IN_THE_SCRIPT - set(dir(builtins))
-    outside -= {code.co_name, "__file__", *bindings_in(node)}
-    for step, runs in steps(node):
+    outside = _globals_in(code) & function.__globals__.keys() | set(code.co_freevars)
+    outside -= {code.co_name, "__file__", *bindings_in(node), *_IN_THE_SCRIPT, *dir(builtins)}
+    if any(base.__module__.startswith("airflow.providers.") for base in operator_class(task).__mro__):
+        outside.discard("os")  # which the standard provider's script imports too
+    nested = [each for step, _ in steps(node) if isinstance(step, Function) for each in ast.walk(step)]
+    for step, runs in [*steps(node), *((each, Runs.SOMETIMES) for each in nested)]:
         if isinstance(step, ast.Name) and step.id in outside and runs < Runs.CAUGHT:
             outside.remove(step.id)
             message = (
@@ -99,7 +103,7 @@ def isolated_faults(task: Any, function: Any, root: str) -> Iterator[Fault]:
     is_new = "PythonVirtualenvOperator" in bases_of(task)
     if not is_new or hasattr(task, "partial_kwargs") or field(task, "env_vars") or field(task, "python_version"):
         return
-    if set(field(task, "requirements") or ()) - _IN_THE_SCRIPT or changes_the_path(node):
+    if set(field(task, "requirements") or ()) - _INSTALLED or changes_the_path(node):
         return
     for step, runs in steps(node):
         if isinstance(step, ast.Import | ast.ImportFrom) and runs == Runs.ALWAYS:
@@ -109,6 +113,12 @@ def isolated_faults(task: Any, function: Any, root: str) -> Iterator[Fault]:
                     message = f"It imports `{name}`, which its virtual environment lacks. Add it to `requirements=`."
                     missing = name if field(task, "system_site_packages") else None
                     yield Fault("task-import", "error", message, (file, step.lineno), missing_module=missing)
+
+
+def _globals_in(code: CodeType) -> set[str]:
+    """With those of its comprehensions and inner functions."""
+    own = {each.argval for each in dis.get_instructions(code) if each.opname == "LOAD_GLOBAL"}
+    return own.union(*(_globals_in(each) for each in code.co_consts if isinstance(each, CodeType)))
 
 
 def _is_shared(name: str, root: str, *, with_site: bool) -> bool:

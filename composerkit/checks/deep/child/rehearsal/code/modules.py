@@ -9,6 +9,8 @@ from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from types import ModuleType
 
+from ...bucket_mount import MOUNT
+
 
 class Missing(Exception):
     """Holds the name of a module that is not there."""
@@ -33,8 +35,8 @@ def _find(name: str, root: str) -> ModuleType | ModuleSpec | str | None:
     is_airflows = name.split(".")[0] == "airflow" and not name.startswith("airflow.providers.")
     if spec and not is_airflows:
         return spec
-    # Another owner's module is hidden from this code, but a task would find it.
-    here = [Path(root, top, *name.split(".")) for top in ("dags", "plugins")]
+    # A module that only the bucket holds is hidden from this code, but a task would find it.
+    here = [Path(top, *name.split(".")) for top in sys.path if str(top).startswith((root, MOUNT))]
     if any(path.is_dir() or path.with_suffix(".py").exists() for path in here):
         return None
     if not parent_name or any(folder.startswith(root) for folder in folders or ()) or _is_own(parent, root):

@@ -74,7 +74,7 @@ class Scope:
         match binding:
             case ast.arg():
                 return self._given.get(name)
-            case ast.Assign(value=value):
+            case ast.Assign(value=value) | ast.AnnAssign(value=ast.expr() as value):
                 return self.value(value)
             case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
                 return Written(binding, self)
@@ -181,6 +181,8 @@ def bindings_in(scope: Function | ast.Module) -> dict[str, list[ast.AST]]:
     for node, _ in steps(scope):
         if isinstance(node, ast.Assign):
             assigned |= dict.fromkeys(node.targets, node)
+        elif isinstance(node, ast.AnnAssign):
+            assigned[node.target] = node
         elif isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
             found.setdefault(node.id, []).append(assigned.get(node, node))
         elif isinstance(node, ast.Import | ast.ImportFrom):

@@ -1,15 +1,11 @@
 """The aspect: what is wrong with a task's templates, and on which of the user's lines."""
 
-import ast
-import linecache
 import os
 import re
 import traceback
-import zipfile
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from difflib import get_close_matches
-from functools import cache
 from types import ModuleType
 from typing import Any
 
@@ -19,8 +15,10 @@ from jinja2.utils import missing
 
 from ...bucket_mount import MOUNT
 from ...watching import Frame
+from ..places import string_in_code
+from ..references import note_pull
 from ..subject import Fault, NotChecked, Subject
-from .placeholders import Instance
+from .placeholders import Instance, template_lines
 from .rendering import Failure, render, template_files, undefined_in
 from .runs import IS_AIRFLOW_2, Run, context_for, runs_of
 
@@ -52,6 +50,11 @@ def templates(subject: Subject) -> Iterator[Fault]:
         _runs[id(subject.dag)] = runs_of(subject.scheduled)
     usual, *others = _runs[id(subject.dag)]
     rendering = render(task, usual)
+    for source, pull in rendering.pulls:
+        in_file, line = _innermost_in_a_file(subject, pull.lines)
+        word = pull.task_ids if isinstance(pull.task_ids, str) else ""
+        place = in_file or string_in_code(subject, source, line, word) or subject.frames[0]
+        note_pull(subject, place, pull.task_ids, pull.dag_id)
     faults = [_fault(subject, failure, usual) for failure in rendering.failures]
     for run in others if rendering.has_templates else ():
         known = {(failure.field, str(failure.problem)) for failure in rendering.failures}
@@ -92,13 +95,15 @@ def _fault(subject: Subject, failure: Failure, run: Run) -> Fault | str | None:
         cause = cause if cause.startswith("macros.") else ""
     elif failure.is_certain:
         rule, message = "template-error", f"{what} fails: {type(problem).__name__}: {_sentence(str(problem))}"
+        if run.kind == "manual" and "params" in failure.source and isinstance(problem, ValueError | ArithmeticError):
+            severity, message = "warning", f"{message} That is with the params' defaults, which a run may replace."
     else:
         return None
     if failure.is_handed_on:
         message += " With native rendering the task starts, and fails where it uses the value."
     elif not failure.is_certain:
         message += " Whether a run gets there depends on its values."
-    return Fault(rule, severity, message, in_file or _string_in_code(subject, failure.source, line, word), cause)
+    return Fault(rule, severity, message, in_file or string_in_code(subject, failure.source, line, word), cause)
 
 
 def _without_a_date(subject: Subject, failure: Failure, run: Run) -> Fault:
@@ -111,7 +116,7 @@ def _without_a_date(subject: Subject, failure: Failure, run: Run) -> Fault:
     )
     severity: Any = "error" if failure.is_certain and run.kind != "manual" else "warning"
     in_file, line = _place_in_file(subject, failure)
-    place = in_file or _string_in_code(subject, failure.source, line, name)
+    place = in_file or string_in_code(subject, failure.source, line, name)
     cause = f"{subject.dag.dag_id} may have no date" if run.kind == "manual" else ""
     return Fault("template-needs-date", severity, message, place, cause)
 
@@ -121,6 +126,8 @@ def _undefined(subject: Subject, what: str, undefined: Any, context: dict[str, A
     name, owner = str(undefined._undefined_name), undefined._undefined_obj
     known: Iterable[Any]
     advice = ""
+    if owner is missing and name in context:
+        return f"{what} uses `{name}` in a file that is imported without it. End the import with `with context`.", name
     if owner is missing:
         full, known = name, [*context, *(subject.dag.user_defined_macros or ())]
         advice = " Define it in `user_defined_macros`, or wrap text that is not for Airflow in `{% raw %}`."
@@ -172,60 +179,20 @@ def _in_tree(subject: Subject, path: str) -> str:
 
 def _place_in_file(subject: Subject, failure: Failure) -> tuple[Frame | None, int]:
     """The innermost line of a macro or of a template's file. Failing that, the line within the template's text."""
-    problem, line = failure.problem, 1
-    places = []
-    for frame, number in traceback.walk_tb(problem.__traceback__):
-        if template := frame.f_globals.get("__jinja_template__"):
-            places.append((template.filename or "", template.get_corresponding_lineno(number)))
-        elif places:
-            places.append((frame.f_code.co_filename, number))
+    problem = failure.problem
+    places = template_lines(traceback.walk_tb(problem.__traceback__))
     if isinstance(problem, jinja2.TemplateSyntaxError):
-        places.append((problem.filename or "<template>", problem.lineno))
+        # For a comment or a raw block that never ends, Jinja gives the file's path as the name.
+        places.append((problem.filename or problem.name or "<template>", problem.lineno))
     if not places and failure.source in template_files:
         places.append((template_files[failure.source], 1))
+    return _innermost_in_a_file(subject, places)
+
+
+def _innermost_in_a_file(subject: Subject, places: list[Frame]) -> tuple[Frame | None, int]:
+    line = 1
     for path, number in reversed(places):
         if (path := _in_tree(subject, os.path.normpath(path))).startswith(subject.watcher.root):
             return (path, number), number
         line = number if path == "<template>" else line
     return None, line
-
-
-def _string_in_code(subject: Subject, source: str, line: int, word: str) -> Frame | None:
-    wanted = "".join(source.splitlines()[line - 1 : line]).strip()
-
-    def line_of(path: str, node: Any) -> Frame:
-        lines = _lines(path)[node.lineno - 1 : node.end_lineno]
-        offsets = (n for text in (wanted, word) if text for n, each in enumerate(lines) if text in each)
-        return path, node.lineno + next(offsets, 0)
-
-    def holds_it(text: str) -> bool:
-        return bool(wanted and wanted in text) or bool(word and word in text and "{" in text and text in source)
-
-    for path, number in subject.frames:
-        calls = (node for node in _nodes(path) if isinstance(node, ast.Call) and node.lineno == number)
-        for node in (node for call in calls for node in ast.walk(call)):
-            if isinstance(node, ast.Constant) and isinstance(node.value, str) and holds_it(node.value):
-                return line_of(path, node)
-    for path in (*(path for path, _ in subject.frames), *sorted(subject.watcher.modules)):
-        same = [node for node in _nodes(path) if isinstance(node, ast.Constant) and node.value == source]
-        if len(same) == 1:
-            return line_of(path, same[0])
-    return None
-
-
-@cache
-def _lines(path: str) -> list[str]:
-    archive, is_zipped, member = path.partition(".zip/")
-    if not is_zipped or not zipfile.is_zipfile(f"{archive}.zip"):
-        return linecache.getlines(path)
-    return zipfile.Path(f"{archive}.zip", member).read_bytes().decode("utf-8-sig", "replace").splitlines(keepends=True)
-
-
-@cache
-def _nodes(path: str) -> list[ast.AST]:
-    try:
-        return [
-            node for node in ast.walk(ast.parse("".join(_lines(path)))) if isinstance(node, ast.Call | ast.Constant)
-        ]
-    except (SyntaxError, ValueError, OSError):
-        return []

@@ -2,9 +2,11 @@
 
 import inspect
 import operator
-from collections.abc import Callable, Iterator
-from functools import partial, wraps
-from types import FunctionType
+import traceback
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial, reduce, wraps
+from types import FrameType, FunctionType
 from typing import Any
 
 from jinja2 import Undefined, nodes
@@ -62,12 +64,37 @@ class Placeholder:
         return Placeholder(f"{self.name}.{key}")
 
 
+@dataclass(frozen=True)
+class Pull:
+    """A template's call of `xcom_pull`."""
+
+    task_ids: Any
+    dag_id: Any
+    lines: list[tuple[str, int]]
+
+
+def template_lines(frames: Iterable[tuple[FrameType, int]]) -> list[tuple[str, int]]:
+    """Outermost first: of each template among the frames, and of the code that they call."""
+    places = []
+    for frame, number in frames:
+        if template := frame.f_globals.get("__jinja_template__"):
+            places.append((template.filename or "", template.get_corresponding_lineno(number)))
+        elif places:
+            places.append((frame.f_code.co_filename, number))
+    return places
+
+
+class DetachedInstanceError(Exception):
+    """As SQLAlchemy calls it."""
+
+
 class Instance(Placeholder):
     """Of one of Airflow's classes, so that it has no attribute that the real one lacks."""
 
     def __init__(self, name: str, kind: type, known: dict[str, Any]) -> None:
         super().__init__(name)
         self._kind, self._known = kind, known
+        self.pulls: list[Pull] = []
 
     def __bool__(self) -> bool:
         return True
@@ -78,6 +105,8 @@ class Instance(Placeholder):
         return found
 
     def part(self, key: Any) -> Any:
+        if isinstance(self._known.get(key), DetachedInstanceError):
+            raise self._known[key].with_traceback(None)
         if key in self._known:
             return self._known[key]
         if key not in self.attributes():
@@ -88,9 +117,17 @@ class Instance(Placeholder):
 
         def call(*args: Any, **options: Any) -> Any:
             _bind(inspect.unwrap(method), (self, *args), options)
+            if key == "xcom_pull":
+                self._note_pull(*args, **options)
             return result(*args, **options)
 
         return _Method(result.name, call)
+
+    def _note_pull(self, task_ids: Any = None, dag_id: Any = None, *_: Any, **__: Any) -> None:
+        str(task_ids)  # raises for an id without its quotes, as Airflow's look at it does
+        if not is_unknown(dag_id):
+            frames = reversed(list(traceback.walk_stack(inspect.currentframe())))
+            self.pulls.append(Pull(task_ids, dag_id, template_lines(frames)))
 
     def attributes(self) -> set[str]:
         return {*dir(self._kind), *getattr(self._kind, "model_fields", ()), *self._known}
@@ -103,6 +140,15 @@ class _Method(Placeholder):
 
     def __call__(self, *args: Any, **options: Any) -> Any:
         return self._call(*args, **options)
+
+
+class _UnknownModule:
+    """A template file whose name only a run knows. It includes nothing, and may export anything."""
+
+    _body_stream = ()
+
+    def __getattr__(self, name: str) -> Placeholder:
+        return Placeholder(name)
 
 
 def is_unknown(value: Any, depth: int = 6) -> bool:
@@ -184,8 +230,10 @@ class _Rewriter(NodeTransformer):
 
         if isinstance(node, nodes.BinExpr) and node.operator in _OPERATORS:
             return through("_operate", node.left, node.operator, node.right)
-        if isinstance(node, nodes.Compare) and len(node.ops) == 1:
-            return through("_operate", node.expr, node.ops[0].op, node.ops[0].expr)
+        if isinstance(node, nodes.Compare):
+            lefts = [node.expr, *(each.expr for each in node.ops)]
+            pairs = (through("_operate", left, op.op, op.expr) for left, op in zip(lefts, node.ops, strict=False))
+            return reduce(lambda left, right: nodes.And(left, right).set_lineno(node.lineno), pairs)
         if isinstance(node, nodes.Getitem) and isinstance(node.arg, nodes.Slice):
             return through("_operate", node.node, "slice", node.arg.start, node.arg.stop, node.arg.step)
         if isinstance(node, nodes.For) and isinstance(node.target, nodes.Tuple):
@@ -223,6 +271,13 @@ def accept_placeholders(env: Any, files: dict[str, str], forgiven: set[Any]) -> 
                 return Placeholder(str(key))
         return found
 
+    def load_known(name: Any, names: Any) -> Any:
+        if not is_unknown(name):
+            return load(name, names)
+        empty = env.from_string("")
+        empty.make_module = lambda *_: _UnknownModule()
+        return empty
+
     def absorbing(function: Any) -> Any:
         return wraps(function)(lambda *args, **options: _apply(function, function, args, options))
 
@@ -236,7 +291,7 @@ def accept_placeholders(env: Any, files: dict[str, str], forgiven: set[Any]) -> 
 
     env.context_class, env.compile = Context, compile_rewritten
     env.getattr, env.getitem = partial(part, env.getattr), partial(part, env.getitem)
-    env._load_template = lambda name, names: env.from_string("") if is_unknown(name) else load(name, names)
+    env._load_template = load_known
     env.tests = {name: absorbing(test) for name, test in env.tests.items()}
     env.filters = {name: absorbing(each) for name, each in env.filters.items()} | {
         "_operate": _operate,

@@ -10,7 +10,7 @@ from typing import Any
 import jinja2
 
 from .fence import Outside, fenced
-from .placeholders import Path, Placeholder, accept_placeholders, is_unknown
+from .placeholders import Path, Placeholder, Pull, accept_placeholders, is_unknown
 from .runs import IS_AIRFLOW_2, MOMENT, Run, context_for, runs_of
 
 MOST_PATHS = 24  # through one template's conditions
@@ -36,6 +36,7 @@ class Rendering:
     fields: list[dict[str, Any]] = field(default_factory=list)  # as JSON; a mapped task has several
     failures: list[Failure] = field(default_factory=list)
     gaps: list[str] = field(default_factory=list)  # why a part could not be rendered
+    pulls: list[tuple[str, Pull]] = field(default_factory=list)  # each with its template
     has_templates: bool = False
     alternatives: dict[str, list[Any]] = field(default_factory=dict)  # by field: the other ways through its conditions
     keep: Callable[[Any], Any] = lambda value: None
@@ -62,7 +63,7 @@ def render(task: Any, run: Run, keep: Callable[[Any], Any] = lambda value: None)
     rendering = Rendering(keep=keep)
     if task.template_fields:
         for each in _instances(task, rendering):
-            _Renderer(each, run, rendering).render()
+            _Renderer(each, run, rendering).render(open_params=_gets_params_from_a_run(task))
     return rendering
 
 
@@ -89,14 +90,19 @@ class _Renderer:
     def __init__(self, task: Any, run: Run, rendering: Rendering) -> None:
         self._task, self._run, self._rendering = task, run, rendering
         self._field = ""
+        self._pulls: list[Pull] = []
         self._undo: list[tuple[Any, str, Any]] = []
         self._walk, self._render = task._do_render_template_fields, task.render_template
         vars(task).update(_do_render_template_fields=self._fields, render_template=self._value)
 
-    def render(self) -> None:
+    def render(self, *, open_params: bool) -> None:
         task = self._task
         try:
             context, render = context_for(task, self._run), task.render_template_fields
+            self._pulls = context["ti"].pulls
+            if open_params:
+                unknown = Placeholder("mapped params")
+                context["params"][unknown] = unknown
             self._attempt(partial(render, context, _environment(task.dag)), render)
             self._rendering.fields.append(
                 {name: self._rendering.keep(getattr(task, name, None)) for name in task.template_fields}
@@ -143,6 +149,8 @@ class _Renderer:
         try:
             return self._template(text, render)
         finally:
+            self._rendering.pulls += [(text, pull) for pull in self._pulls]
+            self._pulls.clear()
             _forgiven.clear()
             Placeholder.path = Path()
 
@@ -228,6 +236,18 @@ def _instances(task: Any, rendering: Rendering) -> Iterator[Any]:
                 rendering.gaps.append(f"its operator could not be built here ({type(cause).__name__}: {cause})")
             instance = _stand_in(task, {**task.partial_kwargs, **given})
         yield instance
+
+
+def mapped_fields(task: Any) -> list[dict[str, Any]]:
+    """The arguments of a mapped operator's instances, as far as they are known."""
+    return [task.partial_kwargs | mapped for mapped in _mapped_arguments(task.expand_input.value)]
+
+
+def _gets_params_from_a_run(task: Any) -> bool:
+    if not hasattr(task, "partial_kwargs") or hasattr(task, "op_kwargs_expand_input"):
+        return False
+    each = _mapped_arguments(task.expand_input.value)
+    return any(not mapped or comes_from_a_run(given := mapped.get("params")) or is_unknown(given) for mapped in each)
 
 
 def _stand_in(task: Any, arguments: dict[str, Any]) -> Any:

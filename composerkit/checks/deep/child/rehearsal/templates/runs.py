@@ -11,11 +11,17 @@ import airflow
 from airflow.timetables.base import TimeRestriction
 
 from ...previews import in_utc, next_run
-from .placeholders import Instance, Placeholder
+from .placeholders import DetachedInstanceError, Instance, Placeholder
 
 # Fixed, so that a result depends on the files alone.
 MOMENT = datetime(2027, 1, 15, tzinfo=timezone.utc)  # noqa: UP017 (Airflow may run on Python 3.10)
 IS_AIRFLOW_2 = airflow.__version__.startswith("2.")
+_ROWS_ARE_DETACHED = airflow.__version__.startswith(("2.10.", "2.11."))  # earlier ones handle their sessions otherwise
+_LAZY = {
+    "ti": ("note", "dag_model", "trigger", "queued_by_job"),
+    "dag_run": ("note", "dag_model", "task_instances", "consumed_dataset_events", "serialized_dag", "creating_job"),
+}
+_INSTEAD = {"consumed_dataset_events": "triggering_dataset_events", "task_instances": "dag_run.get_task_instances()"}
 
 
 @dataclass(frozen=True)
@@ -49,11 +55,13 @@ def runs_of(scheduled: Any, moment: datetime = MOMENT) -> list[Run]:
 
 def context_for(task: Any, run: Run) -> dict[str, Any]:
     """Has the names that this Airflow gives such a run."""
-    real, (instance_class, run_class) = _real_context(dated=run.date is not None), _classes()
+    real, (instance_class, run_class) = _real_context(dated=run.date is not None), record_classes()
     names = {"dag_id": task.dag_id, "task_id": task.task_id, "task": task}
     dates = {"logical_date": run.date, "data_interval_start": run.interval[0], "data_interval_end": run.interval[1]}
     dates |= {"execution_date": run.date} if IS_AIRFLOW_2 else {"run_after": run.after}
     ti = Instance("ti", instance_class, names | _not_in_the_class("ti"))
+    # A run's own dates are the standard library's, and lack pendulum's methods.
+    of_run = {name: date and datetime.fromtimestamp(date.timestamp(), MOMENT.tzinfo) for name, date in dates.items()}
     known = {
         **dates,
         **run.date_texts,
@@ -61,7 +69,7 @@ def context_for(task: Any, run: Run) -> dict[str, Any]:
         "task": task,
         "ti": ti,
         "task_instance": ti,
-        "dag_run": Instance("dag_run", run_class, {"dag_id": task.dag_id, **dates, **_not_in_the_class("dag_run")}),
+        "dag_run": Instance("dag_run", run_class, {"dag_id": task.dag_id, **of_run, **_not_in_the_class("dag_run")}),
         "params": _params(task, run),
         "macros": real["macros"],
         "var": {"value": Placeholder("var.value"), "json": Placeholder("var.json")},
@@ -71,13 +79,22 @@ def context_for(task: Any, run: Run) -> dict[str, Any]:
     return {name: known[name] if name in known else Placeholder(name) for name in given}
 
 
+def why_not_loaded(name: str, key: str) -> str | None:
+    """For an attribute of `ti` or `dag_run` that a worker of Airflow 2 cannot read."""
+    if not (_ROWS_ARE_DETACHED and key in _LAZY.get(name, ())):
+        return None
+    advice = f" Use `{_INSTEAD[key]}`." if key in _INSTEAD else ""
+    return f"`{name}.{key}` is read from the database on demand, and a task's `{name}` has no session for that.{advice}"
+
+
 def _not_in_the_class(name: str) -> dict[str, Any]:
-    """What Airflow 2's constructors add, and SQLAlchemy on its first query."""
-    added = {
-        "ti": ("test_mode", "raw", "is_trigger_log_context", "queued_by_job"),
-        "dag_run": ("consumed_dataset_events", "serialized_dag", "creating_job"),
+    """What Airflow 2's constructors add, and its rows' relations."""
+    added = (*_LAZY[name], *(("test_mode", "raw", "is_trigger_log_context") if name == "ti" else ()))
+    return {
+        key: DetachedInstanceError(why) if (why := why_not_loaded(name, key)) else Placeholder(f"{name}.{key}")
+        for key in added
+        if IS_AIRFLOW_2
     }
-    return {key: Placeholder(f"{name}.{key}") for key in added[name] if IS_AIRFLOW_2}
 
 
 def _from_date(date: Any) -> dict[str, Any]:
@@ -107,7 +124,7 @@ def _params(task: Any, run: Run) -> dict[str, Any]:
 
 
 @cache
-def _classes() -> tuple[type, type]:
+def record_classes() -> tuple[type, type]:
     """Of a template's `ti` and `dag_run`."""
     if IS_AIRFLOW_2:
         from airflow.models import DagRun, TaskInstance
@@ -134,7 +151,7 @@ def _real_context(*, dated: bool) -> dict[str, Any]:
 
     instance_class: Any
     run_class: Any
-    instance_class, run_class = _classes()
+    instance_class, run_class = record_classes()
     fields: dict[str, Any] = dict.fromkeys(run_class.model_fields) | {"consumed_asset_events": []}
     run = run_class.model_construct(**fields | {"logical_date": MOMENT if dated else None})
     task = BaseOperator(task_id="task", dag=DAG("dag"))

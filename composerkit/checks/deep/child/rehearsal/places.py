@@ -1,0 +1,68 @@
+"""Which of the user's lines holds a text or a name that a task was given."""
+
+import ast
+import linecache
+import zipfile
+from collections.abc import Collection
+from functools import cache
+from typing import Any
+
+from ..watching import Frame
+from .subject import Subject
+
+
+def call_naming(subject: Subject, names: Collection[object]) -> Frame:
+    """A helper that builds many tasks says less than the call which hands it the id or the function."""
+    for path, number in subject.frames if len(subject.frames) > 1 else ():
+        for node in (node for call in _calls_at(path, number) for node in ast.walk(call)):
+            match node:
+                case ast.Constant(value=str(name)) | ast.Name(id=name) | ast.Attribute(attr=name) if name in names:
+                    return path, number
+    return subject.frames[0]
+
+
+def string_in_code(subject: Subject, source: str, line: int, word: str) -> Frame | None:
+    wanted = "".join(source.splitlines()[line - 1 : line]).strip()
+
+    def line_of(path: str, node: Any) -> Frame:
+        lines = _lines(path)[node.lineno - 1 : node.end_lineno]
+        offsets = (n for text in (wanted, word) if text for n, each in enumerate(lines) if text in each)
+        return path, node.lineno + next(offsets, 0)
+
+    def holds_it(text: str) -> bool:
+        return bool(wanted and wanted in text) or bool(word and word in text and "{" in text and text in source)
+
+    for path, number in subject.frames:
+        for node in (node for call in _calls_at(path, number) for node in ast.walk(call)):
+            if isinstance(node, ast.Constant) and isinstance(node.value, str) and holds_it(node.value):
+                return line_of(path, node)
+    for path in (*(path for path, _ in subject.frames), *sorted(subject.watcher.modules)):
+        same = [node for node in _nodes(path) if isinstance(node, ast.Constant) and node.value == source]
+        if len(same) == 1:
+            return line_of(path, same[0])
+    return None
+
+
+@cache
+def _calls_at(path: str, number: int) -> list[ast.Call]:
+    """A frame that calls a method is on the line of the method's name."""
+    calls = (node for node in _nodes(path) if isinstance(node, ast.Call))
+    return [call for call in calls if number in (call.lineno, call.func.end_lineno)]
+
+
+@cache
+def _lines(path: str) -> list[str]:
+    archive, is_zipped, member = path.partition(".zip/")
+    if not is_zipped or not zipfile.is_zipfile(f"{archive}.zip"):
+        return linecache.getlines(path)
+    return zipfile.Path(f"{archive}.zip", member).read_bytes().decode("utf-8-sig", "replace").splitlines(keepends=True)
+
+
+@cache
+def _nodes(path: str) -> list[ast.AST]:
+    try:
+        return [
+            node for node in ast.walk(ast.parse("".join(_lines(path)))) if isinstance(node, ast.Call | ast.Constant)
+        ]
+    except (SyntaxError, ValueError, OSError):
+        return []
