@@ -64,7 +64,7 @@ _CORE_MODULES = (
 )
 _OLD_NAME = re.compile(r"airflow\.(?:operators|hooks|sensors)\.(\w+)")  # Airflow 2 forwards these to providers
 _NEEDS_A_PROVIDER = re.compile(
-    r"airflow\.(?:contrib|kubernetes)|conn_id|task\.kubernetes|virtualenv|import_module|__import__"
+    r"airflow\.(?:contrib|kubernetes)|conn_id|task\.kubernetes|[vV]irtualenv|import_module|__import__"
 )
 
 # For 2.11.1 the day is a later one: it requires a provider that came out after it.
