@@ -27,11 +27,11 @@ def dates_for(dags: Collection[Declaration], *, intervals: bool, zone: str) -> D
     """What is certain for every one of these DAGs. `intervals` is whether their timetables give each run one."""
     moments = {"yesterday": "logical_date.subtract(days=1)", "tomorrow": "logical_date.add(days=1)"}
     timed = [dag for dag in dags if dag.schedule is not None or dag.schedule_omitted]
-    if dags and not timed:
+    if not timed:
         moments |= {"next": "logical_date", "prev": "logical_date"}
     elif intervals and not any(dag.schedule in ("@once", "@continuous") for dag in timed):
         moments["next"] = _NEXT
-        if timed and all(_is_evenly_spaced(dag, zone) for dag in timed):
+        if all(_is_evenly_spaced(dag, zone) for dag in timed):
             moments["prev"] = _PREVIOUS
     return {
         "execution_date": ("logical_date", ""),

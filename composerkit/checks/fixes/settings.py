@@ -7,7 +7,7 @@ import yaml
 from composerkit.catalog import Target
 from composerkit.catalog.files import Version, version_of
 from composerkit.catalog.options import described_versions, later_names, options_in, options_of
-from composerkit.checks.fixes.source import Patch, without_item
+from composerkit.checks.fixes.source import LINE_END, Patch, without_item
 
 # These became another setting, or took another unit, so the old value may not fit.
 _NOT_THE_SAME = re.compile(
@@ -56,8 +56,12 @@ class Overrides:
             at = self._offset(self._block.start_mark)
             if self._block.flow_style:
                 return [Patch(at + 1, at + 1, entry + (", " if self._block.value else ""))]
-            at = self._data.index(b"\n", self._offset(self._key("overrides").end_mark)) + 1
+            at = next(LINE_END.finditer(self._data, self._offset(self._key("overrides").end_mark))).end()
             return [Patch(at, at, f"{' ' * self._block.start_mark.column}{entry}{remark}\n")]
+        if self._block is not None and self._block.start_mark.index == self._block.end_mark.index:  # a bare key
+            line_end = LINE_END.search(self._data, self._offset(self._block.end_mark))
+            at = line_end.start() if line_end else len(self._data)
+            return [Patch(at, at, f"\n{' ' * self._key('overrides').start_mark.column}  {entry}{remark}")]
         return appended(self._data, f"overrides:\n  {entry}{remark}")
 
     def remove(self, option: str) -> list[Patch] | None:

@@ -12,6 +12,8 @@ from composerkit.checks.analysis.names import Function, Names
 
 Located = ast.expr | ast.stmt | ast.keyword | ast.alias | ast.arg
 
+LINE_END = re.compile(rb"\r\n?|\n")
+
 
 class Patch(Struct, frozen=True, order=True):
     start: int
@@ -36,7 +38,7 @@ def apply(data: bytes, edits: Iterable[Edit]) -> tuple[bytes, list[Edit]]:
         if not any(new.start <= old.end and old.start <= new.end for new in edit.patches for old in taken):
             made.append(edit)
             taken += edit.patches
-    newline = "\r\n" if b"\r\n" in data else "\n"
+    newline = found[0].decode() if (found := LINE_END.search(data)) else "\n"
     for patch in sorted(taken, reverse=True):
         data = data[: patch.start] + patch.text.replace("\n", newline).encode() + data[patch.end :]
     return data, made

@@ -27,6 +27,19 @@ Allows = Callable[[str, Edit], bool]  # takes an object name
 _TEMPLATES = (".sql", ".sh", ".bash", ".hql")  # these may also be named in part, as in f"sql/{table}.sql"
 _NO_TEMPLATES = (".py", ".md", ".rst", ".zip")
 _MOST_ROUNDS = 5  # a moved class may have a renamed argument, which Ruff sees only afterwards
+# Stands for the DAGs that a library or a subclass makes.
+_UNKNOWN = Declaration(
+    line=0,
+    schedule_line=0,
+    dag_id=None,
+    certain=False,
+    schedule=False,
+    schedule_omitted=False,
+    schedule_zone=False,
+    start=None,
+    has_end=False,
+    catchup=None,
+)
 
 
 class TreeFixer:
@@ -49,7 +62,11 @@ class TreeFixer:
 
     @property
     def dags(self) -> list[Declaration]:
-        return [dag for facts in self._program.modules.values() for dag in facts.dags]
+        return self._dags_in(self._program.modules) or ([_UNKNOWN] if self._program.loaded else [])
+
+    def _dags_in(self, names: Iterable[str]) -> list[Declaration]:
+        modules = (self._program.modules[name] for name in names)
+        return [dag for facts in modules for dag in facts.dags or ([_UNKNOWN] if facts.builders else [])]
 
     def airflow_modules(self) -> set[str]:
         """Those that the edited code cannot do without."""
@@ -167,9 +184,9 @@ class TreeFixer:
     def _dates(self, names: Collection[str]) -> Dates:
         """What may be replaced in these modules, given every DAG that they help to build."""
         related = {name for reach in self._reaches if not reach.isdisjoint(names) for name in reach}
-        if not any(self._program.modules[name].dags for name in related):
+        if not self._dags_in(related):
             related = set(self._program.modules)
-        dags = [dag for name in related for dag in self._program.modules[name].dags]
+        dags = self._dags_in(related) or [_UNKNOWN]
         modules = [self._modules[name] for name in related if name in self._modules]
         imports = " ".join(path for module in modules for path in module.names.imports.values() if "airflow." in path)
         if re.search("Dataset|Asset", imports) and any(dag.schedule is False for dag in dags):

@@ -34,9 +34,12 @@ class UpgradeFixView(FixView[FixedForUpgrade]):
     def show_result(self, plan: FixPlan, result: FixedForUpgrade) -> None:
         self.show_edited(plan, result.originals)
         if result.diff:
-            say(f"\nThe working tree on {result.to}, against {result.diff.old} on its own Airflow")
+            say(f"\nThe working tree on {result.to}, against {result.diff.old} on the present Airflow")
             show_changes(result.diff.changes, verbose=self._verbose)
             say()
+            for warning in result.diff.warnings:
+                if not any(warning.rule == finding.rule for finding in result.left):
+                    say(f"Warning: {warning.message}", color="yellow")
             show_outcomes(result.diff.outcomes, verbose=self._verbose)
         else:
             say(f"What the DAGs do was not compared: {result.not_compared}", color="yellow")
@@ -45,4 +48,4 @@ class UpgradeFixView(FixView[FixedForUpgrade]):
             show_folded(result.left, verbose=self._verbose)
         errors = sum(finding.severity == "error" for finding in result.left)
         left = f"{counted(errors, 'error')} and {counted(len(result.left) - errors, 'warning')}"
-        say(f"On {result.to}, {left} are left. No environment was changed.")
+        say(f"Left on {result.to}: {left}. No environment was changed.")

@@ -32,15 +32,13 @@ def keep_behaviour(draft: Draft, before: Environment, after: Environment, dags: 
 def _old_defaults(
     draft: Draft, before: Environment, after: Environment, dags: list[Declaration]
 ) -> Iterator[tuple[str, str, str]]:
-    """Where no DAG can be read from the code, a factory makes them, and they may need each setting."""
     files = draft.files_of(before)
     timed = [dag for dag in dags if dag.schedule is not None or dag.schedule_omitted]
-    is_unknown = bool(files) and not dags
-    if is_unknown or timed:
+    if timed:
         yield "scheduler.create_cron_data_intervals", "true", "runs keep the dates that Airflow 2 gave them"
-    if is_unknown or any(not isinstance(dag.schedule, str) for dag in timed):
+    if any(not isinstance(dag.schedule, str) for dag in timed):
         yield "scheduler.create_delta_data_intervals", "true", "runs on a timedelta keep their dates"
-    if is_unknown or any(not isinstance(dag.catchup, bool) for dag in timed):
+    if any(not isinstance(dag.catchup, bool) for dag in timed):
         yield "scheduler.catchup_by_default", "true", "missed runs are made up, as on Airflow 2"
     misread = {each.location for each in ignore_findings(files, after)}
     if ignore_flips(files, before, after) or misread - {each.location for each in ignore_findings(files, before)}:

@@ -16,7 +16,7 @@ from composerkit.operations.check.other_owners import Neighbours
 from composerkit.operations.common.context import Context
 from composerkit.operations.diff.loads import Load, load
 from composerkit.operations.diff.operation import Diff, diff_loads
-from composerkit.operations.diff.sides import commit_side, working_tree
+from composerkit.operations.diff.sides import Side, commit_side, working_tree
 from composerkit.operations.env.upgrade import targets
 from composerkit.operations.fix.definition import add_providers, keep_behaviour, move_options
 from composerkit.operations.fix.draft import Draft
@@ -63,7 +63,9 @@ class FixForUpgrade(Fix[FixedForUpgrade]):
         before, target = self.context.env, self._target()
         known = {(each.rule, each.location.file) for each in check_environments([before])[0]}
         # Without a commit, the old side is there only until the first file is written.
-        old = self._load(before) if self._deep and not self.context.checkout else None
+        old = None
+        if self._deep and not self.context.checkout:
+            old = load(_side_of(before, "the files as they were"), Neighbours(), self.context.progress)
         originals = self.write(plan).originals
         after = targets.running(Project(before.root).load(before.name), target)
         findings, found, why = check_environments([after])[0], None, None
@@ -73,12 +75,12 @@ class FixForUpgrade(Fix[FixedForUpgrade]):
             findings, why = findings + conflicts, "the requirements do not install."
         else:
             try:
-                old, new = old or self._load(after, commit="HEAD"), self._load(after)
+                old, new, found = self._compare(old, after)
             except Failure as problem:
                 problem.args = (f"The edits are made, but not checked. {problem}",)
                 raise
             known |= {(each.rule, each.location.file) for each in old.found.findings}
-            findings, found = findings + silenced(after, new.found.findings), diff_loads(old, new, Neighbours())
+            findings += silenced(after, new.found.findings)
         left = [each for each in findings if each.severity == "error" or _is_news(each, known)]
         return FixedForUpgrade(targets.name_of(target), originals, in_order(left), found, why)
 
@@ -91,11 +93,16 @@ class FixForUpgrade(Fix[FixedForUpgrade]):
             raise requested.not_offered(current, "composerkit knows", targets.catalogued_candidates(current, "manual"))
         return found
 
-    def _load(self, env: Environment, commit: str | None = None) -> Load:
-        side = working_tree(env, scan(env.root, env.sources))
+    def _compare(self, old: Load | None, after: Environment) -> tuple[Load, Load, Diff]:
+        side, progress = _side_of(after), self.context.progress
         with TemporaryDirectory(prefix="composerkit-") as folder:
-            side = commit_side(side, commit, Path(folder)) if commit else side
-            return load(side, Neighbours(), self.context.progress)
+            old = old or load(commit_side(side, "HEAD", Path(folder)), Neighbours(), progress)
+            new = load(side, Neighbours(), progress)
+            return old, new, diff_loads(old, new, Neighbours(), previews=False)
+
+
+def _side_of(env: Environment, name: str = "the working tree") -> Side:
+    return working_tree(env, scan(env.root, env.sources), name)
 
 
 def _is_news(finding: Finding, known: set[tuple[str, str]]) -> bool:

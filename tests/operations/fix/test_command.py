@@ -43,6 +43,18 @@ def test_old_defaults_go_into_the_environments_own_file_and_its_comments_stay(pr
     }
 
 
+@pytest.mark.parametrize("text", ["overrides:  # none\n", "overrides: {}", "overrides:\r  core-parallelism: 4\r", "#"])
+def test_an_override_is_added_however_the_block_is_written(project, text):
+    fixed(project, {"environments/local.yaml": f"bucket: {project.bucket}\n{text}".encode(), "dags/a.py": dag()})
+    assert overrides(project)["scheduler.create_cron_data_intervals"] == "true"
+
+
+def test_dags_that_a_library_makes_may_need_every_old_default(project):
+    loader = "# airflow\nfrom dagfactory import load_yaml_dags\nload_yaml_dags(globals())\n"
+    fixed(project, {"dags/a.py": dag(schedule="None"), "dags/loader.py": loader})
+    assert len(overrides(project)) == 3
+
+
 def test_a_setting_that_is_declared_or_read_only_or_not_needed_is_not_added(project):
     base = (
         f"{ON_2}read_only: [scheduler.catchup_by_default]\noverrides: {{scheduler-create_cron_data_intervals: false}}"
