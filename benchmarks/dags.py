@@ -59,7 +59,8 @@ from common.defaults import default_args, table_name
 
 TABLE = table_name("NAME")
 """
-WITH_DAG = 'with DAG("NAME", schedule="CRON", start_date=datetime(2026, 1, 1), default_args=default_args("NAME")):'
+WITH_DAG = """\
+with DAG("NAME", schedule="CRON", start_date=datetime(2026, 1, 1), catchup=False, default_args=default_args("NAME")):"""
 TYPICAL = [
     f"""{HEAD}
 {WITH_DAG}

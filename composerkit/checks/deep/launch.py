@@ -38,8 +38,7 @@ class Child:
     def __init__(self, python: Path, files: Files, job: Job) -> None:
         if sys.platform == "win32":
             raise Failure("Airflow does not run on Windows. Run this command under WSL, or in the pipeline.")
-        self._folder = tempfile.TemporaryDirectory(prefix="composerkit-", ignore_cleanup_errors=True)
-        self._scratch = scratch = Path(self._folder.name).resolve()
+        self._scratch = scratch = Path(tempfile.mkdtemp(prefix="composerkit-")).resolve()
         self._root, home = scratch / "gcs", scratch / "home"
         home.mkdir()
         self._files = files
@@ -127,7 +126,8 @@ class Child:
             os.killpg(self._process.pid, signal.SIGKILL)  # also whatever a DAG file started
         with suppress(BrokenPipeError), self._process:
             os.close(self._done)
-            self._folder.cleanup()  # while the process ends
+            # Removing thousands of files can take as long as the check did, and nobody need wait for it.
+            subprocess.run(["/bin/sh", "-c", 'rm -rf "$0" >/dev/null 2>&1 </dev/null &', self._scratch], check=False)
 
     def _send(self, message: object) -> None:
         assert self._process.stdin
