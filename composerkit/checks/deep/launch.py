@@ -25,6 +25,7 @@ from composerkit.core.progress import Progress
 
 _PACKAGE = "composerkit_probe"
 _LARGEST_COPY = 20_000_000
+_MANY_FILES = 200
 _STEP = "Importing DAG files"
 
 
@@ -126,8 +127,10 @@ class Child:
             os.killpg(self._process.pid, signal.SIGKILL)  # also whatever a DAG file started
         with suppress(BrokenPipeError), self._process:
             os.close(self._done)
-            # Removing thousands of files can take as long as the check did, and nobody need wait for it.
-            subprocess.run(["/bin/sh", "-c", 'rm -rf "$0" >/dev/null 2>&1 </dev/null &', self._scratch], check=False)
+            if len(self._files) < _MANY_FILES:
+                shutil.rmtree(self._scratch, ignore_errors=True)
+            else:  # removing them can take as long as the check did, and nobody need wait for it
+                subprocess.run(["/bin/sh", "-c", 'rm -rf "$0" >/dev/null 2>&1 &', self._scratch], check=False)
 
     def _send(self, message: object) -> None:
         assert self._process.stdin

@@ -22,7 +22,7 @@ _MOST_WARM = 4  # each holds Airflow in memory
 
 class _Warm(Struct, frozen=True):
     child: Child
-    read: list[str]  # as it started
+    read: list[str]  # as it started, and by the libraries that it has imported
     digest: str
 
 
@@ -94,10 +94,11 @@ class Loader:
         try:
             child.update(files)
             report = child.load(job.expected, kept.dag_files(), skip, progress, self._do_chores)
-            start = report["start"]["inputs"]
+            start, ahead = report["start"]["inputs"], report["ahead"]
             is_clean = not any(each["inputs"]["wrote"] for each in (report["start"], *report["files"]))
-            if self._stay_warm and is_clean and start["whole"]:
-                self._warm[place] = _Warm(child, start["read"], inputs.digest(start["read"]))
+            if self._stay_warm and is_clean and start["whole"] and ahead["whole"]:
+                read = start["read"] + ahead["read"]
+                self._warm[place] = _Warm(child, read, inputs.digest(read))
         finally:
             if place not in self._warm:
                 child.close()

@@ -1,7 +1,9 @@
 """Kept results and `check --watch`, on real Airflow: a result never outlives what it was made from."""
 
 import json
+import os
 import random
+import shutil
 import signal
 import subprocess
 import sys
@@ -183,6 +185,7 @@ LIBRARIES = {
     "pack/whole.py": "from . import extra",
     "moody.py": "import os\nMODE = os.environ.get('MODE')",
     "staged.py": "import os\nSTAGE = os.environ['STAGE']",
+    "tuned.py": "import os\nVALUE = open(os.environ['AIRFLOW__CORE__DAGS_FOLDER'] + '/conf/data.json').read()",
     "pump.py": "import threading\nthread = threading.Timer(900, print)\nthread.start()",
     "broken.py": "1 / 0",
     "deadly.py": "import os\nos._exit(1)",
@@ -193,11 +196,15 @@ LIBRARIES = {
 @pytest.fixture
 def with_libraries(checked, tmp_path, monkeypatch):
     """On the path of Airflow's Python, as installed ones are. Gives the number of times that `pack` was imported."""
-    for name, text in LIBRARIES.items():
-        (tmp_path / "site" / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / "site" / name).write_text(text)
-    more = {"PYTHONPATH": str(tmp_path / "site"), "IMPORTS": str(tmp_path / "imports")}
-    monkeypatch.setattr(launch, "sandbox", lambda *args: sandbox(*args) | more)
+
+    def with_site(python, root, home, settings):
+        site = root.parent / "site"  # which counts as installed
+        (site / "pack").mkdir(parents=True)
+        for name, text in LIBRARIES.items():
+            (site / name).write_text(text)
+        return sandbox(python, root, home, settings) | {"PYTHONPATH": str(site), "IMPORTS": str(tmp_path / "imports")}
+
+    monkeypatch.setattr(launch, "sandbox", with_site)
     return lambda: len((tmp_path / "imports").read_text())
 
 
@@ -234,11 +241,37 @@ def test_a_library_that_spoils_the_process_is_left_to_its_files(checked, with_li
 @pytest.mark.slow
 def test_what_a_library_read_counts_for_the_files_that_import_it(checked, with_libraries):
     checked.project.write(reader("a", "import staged\nassert staged.STAGE == '1'"))
-    assert not checked.errors()
-    checked.set({"variable"})
-    assert (checked.probe().failed, "a" in checked.loaded) == (["dags/variable.py"], False)
+    checked.project.write(reader("b", "import tuned\nassert tuned.VALUE == '1'"))
+    with Loader(stay_warm=True) as warm:
+        assert not checked.errors(warm)
+        checked.set({"data"})
+        assert (checked.probe(warm).failed, checked.loaded) == (["dags/b.py", "dags/data.py"], {"b", "data"})
     checked.set({"env"})
-    assert (checked.probe().failed, "plain" in checked.loaded) == (["dags/a.py", "dags/env.py"], False)
+    assert (checked.probe().failed, checked.loaded) == (["dags/a.py", "dags/env.py"], {"a", "env"})
+
+
+@pytest.mark.slow
+def test_a_module_outside_the_sources_and_the_environment_is_read_anew(checked, tmp_path, monkeypatch):
+    monkeypatch.setattr(launch, "sandbox", lambda *args: sandbox(*args) | {"PYTHONPATH": str(tmp_path / "site")})
+    (tmp_path / "site").mkdir()
+    checked.project.write(reader("a", "from editable import name"))
+    with Loader(stay_warm=True) as warm:
+        for text, failed in (("name = 1", []), ("renamed = 1", ["dags/a.py"])):
+            (tmp_path / "site/editable.py").write_text(text)
+            assert checked.probe(warm).failed == failed
+
+
+@pytest.mark.slow
+def test_results_follow_the_contents_and_not_the_place_or_the_time(checked, tmp_path):
+    checked.project.write({"dags/.airflowignore": "old", "dags/old.py": "1 / 0  # airflow dag"})
+    assert not checked.errors()
+    checked.project.root = shutil.copytree(checked.project.root, tmp_path / "moved", copy_function=shutil.copy)
+    assert (checked.errors(), checked.loaded) == ([], None)
+    for name, text in (("dags/lib/rates.py", "RATE = 2"), ("dags/.airflowignore", "new")):
+        before = (path := checked.project.root / name).stat()
+        path.write_text(text)
+        os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert checked.probe().failed == ["dags/module.py", "dags/old.py"]
 
 
 @pytest.mark.slow

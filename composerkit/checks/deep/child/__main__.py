@@ -123,7 +123,8 @@ def main(job: dict[str, Any], requests: Iterator[dict[str, Any]], done: int) -> 
             libraries.import_ahead(imports)
         files = load_all(wanted)
         start = {"limits": limits, "plugins": plugins, **_together([_own_reads(watcher, recorder), *plugins])}
-        (scratch / "report.json").write_text(json.dumps({"start": start, "names": paths, "files": files}), "utf-8")
+        report = {"start": start, "ahead": libraries.inputs(), "names": paths, "files": files}
+        (scratch / "report.json").write_text(json.dumps(report), "utf-8")
         os.write(done, b".")
 
 

@@ -39,6 +39,7 @@ class _Library:
     seconds: float = 0  # of CPU, without those of its own imports
     is_attribute: bool = False  # of its package
     has_thread: bool = False
+    is_elsewhere: bool = False  # than in the environment, so it may change unseen
 
 
 class Libraries:
@@ -92,6 +93,12 @@ class Libraries:
         self._running.clear()
         gc.freeze()
         gc.enable()
+
+    def inputs(self) -> dict[str, Any]:
+        """Of all that was imported ahead. Once one of them changes, this process is out of date."""
+        libraries = self._hidden.values()
+        read = sorted({each for library in libraries for each in library.read})
+        return {"read": read, "whole": not any(library.is_elsewhere for library in libraries)}
 
     def missed(self) -> dict[str, Any]:
         """What this fork had to do for itself."""
@@ -160,6 +167,8 @@ class Libraries:
             seconds = time.process_time() - started
             library.seconds += seconds
             outer.seconds -= seconds
+            path = place_of(f"{name}.")[0].get("__file__")
+            library.is_elsewhere = isinstance(path, str) and not self._recorder.is_installed(path)
             library.has_thread = threading.active_count() > threads
             self._recorder.read = read
             self._running.pop()
@@ -232,6 +241,8 @@ class Libraries:
             return
         read = {each for library in shown.values() for each in library.read}
         self._recorder.add(read)
+        if any(library.is_elsewhere for library in shown.values()):
+            self._recorder.lose_sight()
         if not wanted.startswith("airflow."):  # which Airflow's processor also imports ahead
             self.seconds += sum(library.seconds for library in shown.values())
         has_thread = any(library.has_thread for library in shown.values())

@@ -75,6 +75,9 @@ class Recorder:
         self.read |= reads
         self._watcher.add_variables(read[1:] for read in reads if read.startswith("v"))
 
+    def is_installed(self, path: str) -> bool:
+        return path.startswith(self._fixed)
+
     def lose_sight(self) -> None:
         self._sees_all = False
 

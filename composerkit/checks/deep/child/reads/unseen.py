@@ -9,7 +9,7 @@ from types import CodeType, FrameType
 
 _CLOCK = "now utcnow today yesterday tomorrow days_ago time time_ns localtime gmtime ctime arrow st_mtime getmtime"
 _CHANCE = "random urandom uuid1 uuid4 token_hex randint choice sample shuffle gethostname getpid cpu_count"
-_READS_IN_C = "pyarrow polars duckdb lxml h5py ctypes cffi read_parquet read_feather read_orc read_hdf read_xml"
+_READS_IN_C = "pyarrow polars duckdb lxml h5py ctypes cffi read_parquet read_feather read_orc read_hdf read_xml st_size"
 _CONNECTS_IN_C = "psycopg psycopg2 MySQLdb pyodbc grpc create_engine get_conn get_records get_first get_pandas_df"
 _PASSING = frozenset(f"{_CLOCK} {_CHANCE}".split())
 _NAMES = _PASSING.union(f"{_READS_IN_C} {_CONNECTS_IN_C}".split())
