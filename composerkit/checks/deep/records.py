@@ -87,6 +87,7 @@ class Fault(Struct, frozen=True):
     task: str | None
     cause: str = ""
     missing_module: str | None = None
+    missing_param: str | None = None
 
 
 class Unchecked(Struct, frozen=True):
@@ -120,6 +121,7 @@ class Reference(Struct, frozen=True):
     to_tasks: list[str]
     to_groups: list[str]
     delta: float | None  # a sensor waits for the run this many seconds before its own
+    conf: list[str] | None = []  # the keys that a trigger hands over; None if only a run knows
 
 
 class Part(Struct, frozen=True):

@@ -56,6 +56,12 @@ def reference_faults(
                 yield loaded.path, Fault("missing-dag", "warning", message, ref.place, ref.dag, ref.task)
 
 
+def is_supplied_by_a_trigger(fault: Fault, own: list[LoadedFile]) -> bool:
+    """A run's conf becomes its params, so the DAG that triggers this one may hand over the one that it lacks."""
+    refs = (ref for loaded in own for ref in loaded.rehearsal.notes.references if ref.to_dag == fault.dag)
+    return bool(fault.missing_param) and any(ref.conf is None or fault.missing_param in ref.conf for ref in refs)
+
+
 def _loaded_target(dag: ImportedDag, loaded: LoadedFile) -> Target:
     if not (outline := loaded.rehearsal.notes.outlines.get(dag.dag_id)):
         return Target()

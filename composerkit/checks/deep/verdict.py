@@ -15,7 +15,7 @@ from composerkit.checks.deep.faults import count_tasks, faults_of, task_findings
 from composerkit.checks.deep.others import modules_of, shadow_findings
 from composerkit.checks.deep.pools import LivePools, pool_faults
 from composerkit.checks.deep.records import Description, Fault, ImportedDag, LoadedFile, LoadReport, Problem
-from composerkit.checks.deep.references import reference_faults
+from composerkit.checks.deep.references import is_supplied_by_a_trigger, reference_faults
 from composerkit.checks.deep.settings import UNSET
 from composerkit.core.findings import Finding, Location, error, has_errors, in_order, warning
 from composerkit.core.wording import counted, some
@@ -98,7 +98,9 @@ class Judge:
         failed = {name for name, finding in problems if finding.severity == "error"}
         unchecked = sorted({name for name, _ in problems} - failed)
         faults = [(loaded.path, fault) for loaded in own for fault in faults_of(loaded)]
-        faults = [(name, self._doubted(fault, name)) for name, fault in faults]
+        faults = [
+            (name, self._doubted(fault, name)) for name, fault in faults if not is_supplied_by_a_trigger(fault, own)
+        ]
         their_dags = {dag_id: theirs.file for dag_id, theirs in taken.items()}
         faults += reference_faults(own, self._files, their_dags, self._theirs, default_zone(self._env))
         if pools:

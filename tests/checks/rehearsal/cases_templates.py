@@ -31,6 +31,8 @@ class Show(BaseOperator):
 """
 
 SCHEDULED = '''
+from airflow.operators.trigger_dagrun import TriggerDagRunOperator
+
 class Job:
     template_fields = ("query",)
 
@@ -116,7 +118,14 @@ with DAG("t_asset", schedule=[Asset("t_asset")], start_date=datetime(2026, 1, 1)
     Show(task_id="events", text="{{ dag_run.consumed_dataset_events[0].timestamp }}")
     Show(task_id="given_events", text="{{ triggering_%s_events | length }}" % Asset.__name__.lower())
 
+with DAG("t_controller", **ONCE):
+    TriggerDagRunOperator(task_id="trigger", trigger_dag_id="t_triggered", conf={"country": "nl"})
+
+with DAG("t_triggered", schedule=None, is_paused_upon_creation=False, params={"size": 1}):
+    Show(task_id="handed_over", text="{{ params.country }}")
+
 with DAG("t_manual", schedule=None, start_date=datetime(2026, 1, 1), params={"day": Param(type="string")}):
+    Show(task_id="undeclared", text="{{ params.country }}")
     Show(task_id="default", text="{{ macros.ds_add(params.until, 1) }}", params={"until": "YYYY-MM-DD"})
     Show(task_id="right", text="{{ macros.ds_add(params.day, 1) }}")
     Show(task_id="dated", text="{{ ts_nodash }}")
@@ -206,6 +215,7 @@ def expected(version):
         "t_once.no_source": ("warning", "missing-task", "rowz"),
         "t_once.mapped_relation": ("error", "template-error", "dag_model"),
         "t_asset.events": ("error", "template-error", "consumed_dataset_events"),
+        "t_manual.undeclared": ("error", "template-undefined", '"undeclared"'),
         "t_manual.default": ("warning", "template-error", "params.until"),
         "t_native.wrong": ("error", "template-undefined", "natively"),
         "t_zip.inside": ("error", "template-not-found", ""),

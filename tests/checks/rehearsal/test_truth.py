@@ -1,7 +1,8 @@
 """What `check --deep` says of each task, against what happens to that task under `up`.
 
 Each `cases_*.py` gives `files(version)`, and `expected(version)`: by "dag.task", the severity, the rule and some text
-of the line that is named. It may give `also_fail(version)` for warnings that come true, and `CONF` by DAG id.
+of the line that is named. It may give `also_fail(version)` for warnings that come true, and `CONF` by the id
+of each DAG to trigger.
 """
 
 import json
@@ -50,7 +51,7 @@ def test_exactly_the_tasks_with_an_error_fail_in_a_real_run(project, version):
         for dag_id, dag in dags.items():
             if dag["is_paused"]:
                 up.api.set_paused(dag_id, False)
-            if dag["timetable_description"].startswith("Never"):
+            if dag["timetable_description"].startswith("Never") and dag_id in conf:
                 up.trigger(dag_id, "--conf", json.dumps(conf.get(dag_id, {})))
 
         def ended():

@@ -1,6 +1,6 @@
 """Notes what each DAG has, and what its tasks name. `deep/references.py` compares the two across files."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import timedelta
 from typing import Any
 
@@ -39,7 +39,9 @@ def note_references(subject: Subject) -> Iterable[Fault]:
 
 def _note_targets(subject: Subject, kinds: set[str], fields: dict[str, Any]) -> None:
     if "TriggerDagRunOperator" in kinds:
-        _note(subject, None, "triggers", fields.get("trigger_dag_id"))
+        conf = fields.get("conf")
+        keys = [] if conf is None else list(map(str, conf)) if isinstance(conf, dict) else None
+        _note(subject, None, "triggers", fields.get("trigger_dag_id"), conf=keys)
     elif "ExternalTaskMarker" in kinds:
         _note(subject, None, "clears", fields.get("external_dag_id"), [fields.get("external_task_id")])
     else:
@@ -68,12 +70,14 @@ def _note(
     tasks: Iterable[object] = (),
     groups: Iterable[object] = (),
     delta: float | None = None,
+    conf: Sequence[str] | None = (),
 ) -> None:
     if _is_an_id(dag_id):
         wanted = {"to_tasks": list(filter(_is_an_id, tasks)), "to_groups": list(filter(_is_an_id, groups))}
         place = place or call_naming(subject, [*wanted["to_tasks"], *wanted["to_groups"]] or [dag_id])
         names = {"dag": subject.dag.dag_id, "task": subject.task.task_id, "place": place, "verb": verb}
-        subject.notes.setdefault("references", []).append({**names, "to_dag": dag_id, **wanted, "delta": delta})
+        reference = {**names, "to_dag": dag_id, **wanted, "delta": delta, "conf": conf}
+        subject.notes.setdefault("references", []).append(reference)
 
 
 def _is_an_id(value: object) -> bool:

@@ -30,3 +30,4 @@ class Fault:
     place: Frame | None = None  # by default, where the subject was constructed
     cause: str = ""  # faults that share one are reported once, as are those with the same place and message
     missing_module: str | None = None
+    missing_param: str | None = None  # that whoever triggers the DAG could supply

@@ -67,7 +67,7 @@ def templates(subject: Subject) -> Iterator[Fault]:
 
 def _fault(subject: Subject, failure: Failure, run: Run) -> Fault | str | None:
     """A text says why there is no telling."""
-    problem, word, cause = failure.problem, "", ""
+    problem, word, cause, param = failure.problem, "", "", None
     in_file, line = _place_in_file(subject, failure)
     what = "The template" if in_file else f"`{failure.field}`"  # which tasks with other fields may share
     severity: Any = "error" if failure.is_certain else "warning"
@@ -90,7 +90,8 @@ def _fault(subject: Subject, failure: Failure, run: Run) -> Fault | str | None:
         if not (cause or failure.is_certain or failure.is_handed_on):
             return None  # a look-up in data that depends on the placeholders
         may_be_given = run.kind == "manual" and conf.getboolean("core", "dag_run_conf_overrides_params")
-        if cause.startswith("params.") and may_be_given and not context["params"]:
+        param = word if cause.startswith("params.") and may_be_given else None
+        if param and not context["params"]:
             severity, message = "warning", f"{message} As it is, each run must be triggered with it in its conf."
         cause = cause if cause.startswith("macros.") else ""
     elif failure.is_certain:
@@ -103,7 +104,8 @@ def _fault(subject: Subject, failure: Failure, run: Run) -> Fault | str | None:
         message += " With native rendering the task starts, and fails where it uses the value."
     elif not failure.is_certain:
         message += " Whether a run gets there depends on its values."
-    return Fault(rule, severity, message, in_file or string_in_code(subject, failure.source, line, word), cause)
+    place = in_file or string_in_code(subject, failure.source, line, word)
+    return Fault(rule, severity, message, place, cause, missing_param=param)
 
 
 def _without_a_date(subject: Subject, failure: Failure, run: Run) -> Fault:
