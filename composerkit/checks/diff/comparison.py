@@ -10,6 +10,7 @@ from typing import Literal
 from msgspec import Struct
 
 from composerkit.checks.deep.records import Description, Part
+from composerkit.core.wording import some
 
 Kind = Literal["operator", "argument", "template", "code"]
 Edge = tuple[str, str]
@@ -81,6 +82,7 @@ def compare(
             found.gaps[dag_id] = [f"`{dag_id}`: it asks for the date, which changed between the loads. Run this again."]
             continue
         changed: set[str | None] = set()
+        gaps: dict[str, list[str]] = {}
         if before and after:
             pairs: list[tuple[str | None, Part, Part]] = [(None, before.own, after.own)]
             pairs += [
@@ -89,8 +91,7 @@ def compare(
             for task, was, now in pairs:
                 if not (was.described and now.described) or was.gaps or now.gaps:
                     why = next(iter(now.gaps + was.gaps), "it could not be described")
-                    name = f"{dag_id}.{task}" if task else dag_id
-                    found.gaps.setdefault(dag_id, []).append(f"`{name}`: {mask(why, '')}.")
+                    gaps.setdefault(mask(why, ""), []).append(f"`{dag_id}.{task}`" if task else f"`{dag_id}`")
                 if was.described and now.described and was != now:
                     for kind, name, left, right in _differences(before, was, after, now, across_airflows):
                         if across_airflows and not right and _is_of_an_sla(name, now):
@@ -100,6 +101,8 @@ def compare(
                         if (key := (kind, name, task is None, _edit(left, right))) not in groups:
                             groups[key] = Change(kind, name, line_diff(mask(left, name), mask(right, name)), [])
                         groups[key].affects.append(Holder(dag_id, task))
+        if gaps:
+            found.gaps[dag_id] = [f"{some(names)}: {why}." for why, names in gaps.items()]
         dag = _dag_change(dag_id, before, after, sorted(filter(None, changed)), edited)
         is_reshaped = dag.tasks_added or dag.tasks_removed or dag.dependencies_added or dag.dependencies_removed
         if changed or is_reshaped or dag.status != "changed":

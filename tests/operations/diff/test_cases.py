@@ -120,6 +120,7 @@ SAME = {
     "renamed_constant": "<A|B> = 'x'\nrun(lambda: print(<A|B>))",
     "other_way_to_import": "<import math|from math import floor>\nrun(lambda: <math.floor|floor>(2))",
     "loop_for_a_list": "<bash('a', 'a'), bash('b', 'b')|[bash(name, name) for name in 'ba']>",
+    "answers_any_name": "from sqlalchemy import func\nrun(lambda: func.max(1))",
     "other_json_key": "bash('{{ var.json.tables.stock }}')",
     "same_file_name": "bash('run /other/job.sh --now')",
     "moving": "bash(f'{datetime.datetime.now()} {set(dir(os))} {object()} {__import__(\"tempfile\").mkdtemp()}')",

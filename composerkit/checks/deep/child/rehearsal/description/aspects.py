@@ -35,13 +35,23 @@ _NOT_ARGUMENTS = {"python_callable", "task_group", "dag", "task_id", "default_ar
 
 def describe(subject: Subject) -> Iterable[Fault]:
     """A task that this fails on stays in the description with `described` unset, so that it is not taken as equal."""
-    dag, task, root = subject.dag, subject.task, subject.watcher.root
+    dag, task = subject.dag, subject.task
     whole = subject.notes.setdefault("descriptions", {}).setdefault(dag.dag_id, {"tasks": {}, "sources": {}})
     part: dict[str, Any] = {} if task is None else {"upstream": sorted(task.upstream_task_ids)}
     if task is None:
         whole["own"] = part
     else:
         whole["tasks"][task.task_id] = part
+    try:
+        _fill_in(part, whole, subject)
+    except Exception as problem:  # which says nothing of whether the task starts
+        why = steady(f"{type(problem).__name__}: {problem}", subject.watcher.root)
+        part["gaps"] = [f"it could not be described ({why})"]
+    return ()
+
+
+def _fill_in(part: dict[str, Any], whole: dict[str, Any], subject: Subject) -> None:
+    dag, task, root = subject.dag, subject.task, subject.watcher.root
     functions: list[Any] = []
 
     def texts(values: dict[str, Any]) -> dict[str, str]:
@@ -84,7 +94,6 @@ def describe(subject: Subject) -> Iterable[Fault]:
             whole["sources"][key] = text
     part |= {"shape": shapes, "described": True}
     whole["today"] = clock.day_told
-    return ()
 
 
 def _macros_in(texts: str, dag: Any) -> list[Any]:

@@ -92,11 +92,11 @@ def _object(value: Any, inner: Any) -> Any:
     kind = type(value)
     own = is_own(kind)
     speaks = any({"__repr__", "__str__"} & vars(base).keys() for base in kind.__mro__[:-1])
-    if speaks and not (own or hasattr(value, "template_fields") or hasattr(value, "to_dict")):
+    if speaks and not (own or hasattr(kind, "template_fields") or hasattr(kind, "to_dict")):
         return str(value)
     slots = (name for base in kind.__mro__ for name in vars(base).get("__slots__", ()) if not name.startswith("__"))
     state = {**getattr(value, "__dict__", {}), **{name: getattr(value, name, None) for name in slots}}
-    if not own and hasattr(value, "openapi_types"):  # Kubernetes' models
+    if not own and hasattr(kind, "openapi_types"):  # Kubernetes' models
         state = {name: getattr(value, name) for name in value.openapi_types}
     shown = {name: item for name, item in state.items() if item is not None and (own or name[0] != "_")}
     return {kind.__name__: inner(shown)} if shown or not speaks else str(value)
