@@ -38,6 +38,8 @@ class Change(Struct, frozen=True):
 
     @property
     def label(self) -> str:
+        if named := re.fullmatch("(file|Variable|environment variable) (.+)", self.name):  # see `mentions.py`
+            return f"{named[1].capitalize()} `{named[2]}`"
         return "Operator" if self.kind == "operator" else f"{self.kind.capitalize()} `{self.name}`"
 
 

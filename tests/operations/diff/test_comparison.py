@@ -6,12 +6,14 @@ import re
 
 import pytest
 from markdown_it import MarkdownIt
+from msgspec.structs import replace
 
 from composerkit.checks.deep.records import Description, Part, Reference
 from composerkit.checks.diff.comparison import Comparison, compare
 from composerkit.checks.diff.consequences import Consequence, consequences
 from composerkit.checks.diff.masking import Masker
 from composerkit.cli.views.diff.markdown import as_markdown
+from composerkit.cli.views.diff.text import outline
 from composerkit.core.redacting import Redactor
 from composerkit.operations.diff.operation import Diff
 from composerkit.sources.ci.comments import LONGEST
@@ -41,6 +43,17 @@ def test_one_edit_in_many_queries_is_one_change_and_another_edit_is_not_hidden_i
     assert ([(each.dag_id, each.indirect) for each in found.dags], found.unchanged) == ([("a", True)], ["b"])
 
 
+def test_many_changed_tasks_take_one_line():
+    old, new = ({"a": dag({f"t{n}": task(sql) for n in range(9)})} for sql in "12")
+    assert list(outline(compare(old, new, Masker()).dags[0], every=False)) == ["~ 9 tasks: t0, t1, t2 and 6 more"]
+
+
+def test_a_dag_that_was_told_two_dates_is_not_compared():
+    old, new = ({"a": replace(dag({"x": task(day)}), today=day)} for day in ("2027-01-01", "2027-01-02"))
+    found = compare(old, new, Masker())
+    assert (found.dags, found.unchanged, list(found.gaps)) == ([], [], ["a"])
+
+
 def test_a_dependency_alone_is_a_change():
     old, new = ({"a": dag({"x": task(), "y": task("", *upstream)})} for upstream in ((), ("x",)))
     [changed] = compare(old, new, Masker(), {"dags/a.py"}).dags
@@ -56,6 +69,8 @@ def test_across_airflows_only_shared_arguments_count():
     old, new = {"a": dag({"x": task(gone="1", retries="1")})}, {"a": dag({"x": task(come="1", retries="2")})}
     assert [each.name for each in compare(old, new, Masker(), across_airflows=True).changes] == ["retries"]
     assert len(compare(old, new, Masker()).changes) == 3
+    set_by_the_project = {"a": dag({"x": replace(task(gone="1", retries="2"), given=["gone"])})}
+    assert [each.name for each in compare(set_by_the_project, new, Masker(), across_airflows=True).changes] == ["gone"]
 
 
 @pytest.mark.parametrize(

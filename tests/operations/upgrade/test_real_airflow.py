@@ -208,11 +208,33 @@ def test_code_from_the_bucket_runs_only_after_a_yes(project, tmp_path):
     assert (upgrade(project, "3.3", "--dry-run")["report"]["skipped"], ran.exists()) == ([], True)
 
 
-def test_airflow_3_collapses_data_intervals(project):
+TASKS = """
+    from datetime import datetime, timedelta
+    from airflow import DAG
+    from airflow.operators.bash import BashOperator
+
+    def one(name, command, schedule=None, **options):
+        with DAG(name, schedule=schedule, start_date=datetime(2023, 1, 1), catchup=False) as globals()[name]:
+            BashOperator(task_id="t", bash_command=command, **options)
+
+    one("daily_rows", "load {{ ds }}", "0 0 * * *")
+    one("manual", "load {{ run_id }} {{ params }} {{ ti.xcom_pull('t') }}", sla=timedelta(hours=1))
+    one("old_name", "load {{ next_ds }}")
+"""
+
+
+def test_airflow_3_gives_other_dates_unless_data_intervals_are_kept(project):
+    def outcomes(report):
+        return {each["dag_id"] or each["file"]: each["status"] for each in report["outcomes"]}
+
     base = f"owner: analytics\nimage: {IMAGES['2.11']}\n"
-    rows = WRITTEN_FOR_2_6["dags/rows.py"].replace("1, 1))", "1, 1), catchup=False)").partition("implied")[0]
-    project.write({"environments/base.yaml": base, "dags/rows.py": rows})
-    report = upgrade(project, "3.3", "--dry-run")["report"]
+    ahead = "from airflow.sdk import DAG\ndag = DAG('ahead', schedule=None)\n"
+    project.write({"environments/base.yaml": base, "dags/rows.py": TASKS, "dags/ahead.py": ahead})
+    report = upgrade(project, "3.3", "--dry-run", exit_code=3)["report"]
+    expected = {"ahead": "not_compared", "daily_rows": "differs", "manual": "as_before", "old_name": "fails"}
+    assert outcomes(report) == expected
+    assert [change["lines"] for change in report["changes"]] == [["-load 2027-01-14", "+load 2027-01-15"]]
+    assert "`manual`" in found(report, "sla-ignored")[0]
     [change] = report["schedule_changes"]
     before, after = change["before"]["next_run"], change["after"]["next_run"]
     assert before["interval_start"] < before["interval_end"] == after["interval_start"] == after["interval_end"]
@@ -221,7 +243,8 @@ def test_airflow_3_collapses_data_intervals(project):
     assert "`scheduler-create_cron_data_intervals: true` before upgrading" in message
 
     project.write({"environments/base.yaml": base + "overrides: {scheduler-create_cron_data_intervals: true}"})
-    assert upgrade(project, "3.3", "--dry-run")["report"]["schedule_changes"] == []
+    report = upgrade(project, "3.3", "--dry-run", exit_code=3)["report"]
+    assert (report["schedule_changes"], outcomes(report)) == ([], expected | {"daily_rows": "as_before"})
 
 
 def test_another_owners_pin_that_does_not_fit_the_target_is_reported(project, tmp_path):

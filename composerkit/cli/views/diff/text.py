@@ -16,7 +16,7 @@ _OUTCOMES = {
     "not_compared": ("not compared", "yellow"),
     "as_before": ("as before", None),
 }
-_MOST_LINES, _MOST_IN_A_PLAN, _MOST_REASONS = 40, 20, 5
+_MOST_LINES, _MOST_IN_A_PLAN, _MOST_REASONS, _MOST_TASKS = 40, 20, 5, 4
 
 
 def show_diff(found: Diff, *, verbose: bool) -> None:
@@ -26,7 +26,7 @@ def show_diff(found: Diff, *, verbose: bool) -> None:
         say(f"\n{title}")
         for dag in dags:
             say(f"  {SIGNS[dag.status]} {dag.dag_id} ({dag.file})", color=_COLORS[SIGNS[dag.status]])
-            show_lines(list(outline(dag)), most)
+            show_lines(list(outline(dag, every=verbose)), most)
     show_changes(found.changes, verbose=verbose)
     for file in found.files:
         if file.lines is not None:
@@ -89,11 +89,15 @@ def notes(found: Diff) -> list[str]:
     return [*([settings] if found.settings else []), *found.notes]
 
 
-def outline(dag: DagChange) -> Iterator[str]:
+def outline(dag: DagChange, *, every: bool = True) -> Iterator[str]:
     if dag.next_runs:
         yield f"  next runs: {', '.join(f'{at:%Y-%m-%d %H:%M}' for at in dag.next_runs)} UTC"
-    for sign, tasks in (("+", dag.tasks_added), ("-", dag.tasks_removed), ("~", dag.tasks_changed)):
+    for sign, tasks in (("+", dag.tasks_added), ("-", dag.tasks_removed)):
         yield from (f"{sign} task {task}" for task in tasks)
+    if every or len(dag.tasks_changed) <= _MOST_TASKS:
+        yield from (f"~ task {task}" for task in dag.tasks_changed)
+    else:
+        yield f"~ {counted(len(dag.tasks_changed), 'task')}: {some(dag.tasks_changed)}"
     for sign, edges in (("+", dag.dependencies_added), ("-", dag.dependencies_removed)):
         yield from (f"{sign} {first} >> {then}" for first, then in edges)
 
