@@ -1,7 +1,10 @@
 """Whether the requirements install on top of the image. Needs a package index, and takes seconds."""
 
+import os
+import pickle
 import re
 from collections.abc import Iterator, Mapping
+from datetime import UTC, datetime
 
 from msgspec.structs import replace
 from packaging.specifiers import SpecifierSet
@@ -9,6 +12,7 @@ from packaging.specifiers import SpecifierSet
 from composerkit.catalog.images import DEFAULT_PYTHON, package_name
 from composerkit.checks.definitions.resolver import Pin, Resolver, Unavailable, Unsatisfiable, pin_lines
 from composerkit.checks.definitions.silence import silenced
+from composerkit.core.data.cache import keep, recall
 from composerkit.core.findings import Finding, Location, error, has_errors, in_order, warning
 from composerkit.core.wording import some
 from composerkit.definitions import Environment
@@ -20,18 +24,38 @@ from composerkit.definitions.requirements.reader import Requirements, read_requi
 _AIRFLOW = ("apache-airflow", "apache-airflow-core", "apache-airflow-task-sdk")
 
 
-def check_packages(env: Environment, preinstalled: Mapping[str, str] | None = None) -> list[Finding]:
-    """`preinstalled` (name to version) stands in for the image's published list."""
+def check_packages(
+    env: Environment, preinstalled: Mapping[str, str] | None = None, *, keeps: bool = False
+) -> list[Finding]:
+    """`preinstalled` (name to version) stands in for the image's published list.
+
+    With `keeps`, an answer without errors stands for the day.
+    """
     requirements = read_requirements(env)
     if env.requirements is None or not requirements.lines or has_errors(requirements.findings):
         return []
     requirements = replace(requirements, lines=on_this_machine(requirements.lines, shipped_from(env)))
     file = Location(relative_name(env.requirements, env.root))
+    question = _question(env, requirements, file) if keeps else None
+    if question and (answer := recall(question)):
+        return in_order(silenced(env, pickle.loads(answer)))  # the same folder holds the Python that runs Airflow
     try:
         findings = list(_findings(env, requirements, preinstalled, file))
+        if question and not has_errors(findings):
+            keep(question, pickle.dumps(findings))
     except Unavailable as problem:
         findings = [warning("unchecked-packages", f"The requirements were not resolved: {problem}", file)]
     return in_order(silenced(env, findings))
+
+
+def _question(env: Environment, requirements: Requirements, file: Location) -> str | None:
+    """All that the answer depends on but the index. None if a line may name something on this machine."""
+    if any(re.search(r"/|^[.-][.ef]?( |$)", re.sub(r"https?://\S+", "", line)) for line in requirements.lines):
+        return None
+    indexes = sorted(item for item in os.environ.items() if item[0].startswith(("UV_", "PIP_")))
+    target = env.name, env.image, env.target, env.follows_composer, image_list(env)
+    asked = requirements.lines, requirements.kept, file, env.pip_conf and env.pip_conf.read_bytes(), indexes
+    return repr((datetime.now(UTC).date(), target, asked))
 
 
 def _findings(

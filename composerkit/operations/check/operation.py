@@ -138,7 +138,7 @@ def _resolved(
         question = env.requirements, env.pip_conf, env.target, env.follows_composer, env.silence, _stamps(env)
         if env.requirements and question not in done:
             progress.note(f"Resolving the requirements for {env.image or env.target or env.name}")
-            done[question] = check_packages(env)
+            done[question] = check_packages(env, keeps=True)
         yield env, done.get(question, [])
 
 

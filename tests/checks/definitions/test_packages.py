@@ -12,6 +12,7 @@ import pytest
 from msgspec.structs import replace
 
 from composerkit.checks.definitions.packages import check_packages
+from composerkit.core.data import cache
 from composerkit.operations.check.venv import recipe_for
 from tests.support.definitions import AIRFLOW_3, COMPOSER_3, load
 from tests.support.offline import NOWHERE
@@ -60,10 +61,24 @@ def index(tmp_path, monkeypatch):
         server.shutdown()
 
 
-def check(project, text, runs=f"image: {COMPOSER_3}", index=None, preinstalled=None):
+def check(project, text, runs=f"image: {COMPOSER_3}", index=None, preinstalled=None, keeps=False):
     own = f"{runs}\nrequirements: r.txt\n" + "pip_conf: pip.conf" * bool(index)
     env = load(project, own, files={"r.txt": text, "pip.conf": f"[global]\nindex-url = {index}\n"})
-    return [str(finding) for finding in check_packages(env, preinstalled)]
+    return [str(finding) for finding in check_packages(env, preinstalled, keeps=keeps)]
+
+
+@pytest.mark.slow
+def test_only_a_good_answer_to_the_same_question_is_kept(project, index, tmp_path, monkeypatch):
+    monkeypatch.setattr(cache, "cache_folder", lambda: tmp_path)
+    ask = partial(check, project, runs="airflow: 2.11.1", index=index, keeps=True)
+    (tmp_path / "index/polite").rename(tmp_path / "polite")
+    assert ask("polite")
+    (tmp_path / "polite").rename(tmp_path / "index/polite")
+    assert not ask("polite")
+    assert ask("direct")
+    shutil.rmtree(tmp_path / "index/polite")
+    assert not ask("polite")
+    assert ask("polite", keeps=False)
 
 
 @pytest.mark.slow

@@ -132,7 +132,7 @@ class Libraries:
         top = name.partition(".")[0]
         if top in self._hidden:
             return True
-        spec = importlib.util.find_spec(top)
+        spec = place_of(f"{top}.")[0].get("__spec__") if top in sys.modules else importlib.util.find_spec(top)
         return spec is not None and self._watcher.root not in repr(spec)
 
     def _find_and_load(self, name: str, import_: object) -> Any:
@@ -145,10 +145,20 @@ class Libraries:
             return self._load(name, import_)
         if self._running:
             return self._load_noted(name, import_)
-        module = self._load(name, import_)
+        module = self._load_untraced(name, import_)
         if self._watcher.root not in repr(getattr(module, "__spec__", None)):
             self._imported.append(name)
         return module
+
+    def _load_untraced(self, name: str, import_: object) -> Any:
+        """The tripwire halves the speed of an import, and a library's runs none of the code that it looks for."""
+        if not ((trace := sys.gettrace()) and self._is_installed(name)):
+            return self._load(name, import_)
+        sys.settrace(None)
+        try:
+            return self._load(name, import_)
+        finally:
+            sys.settrace(trace)
 
     def _load_noted(self, name: str, import_: object) -> Any:
         outer, library = self._running[-1], _Library(needs={name.rpartition(".")[0]})

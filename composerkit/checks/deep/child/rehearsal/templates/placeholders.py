@@ -243,17 +243,28 @@ class _Rewriter(NodeTransformer):
         return node
 
 
-def accept_placeholders(env: Any, files: dict[str, str], forgiven: set[Any]) -> None:
-    """`files` has the path of each text that came from a file. Undefined names in `forgiven` become placeholders."""
+_absorbers: dict[int, Any] = {}
+
+
+def _absorbing(function: Any) -> Any:
+    if id(function) not in _absorbers:  # whose entry holds the function
+        _absorbers[id(function)] = wraps(function)(lambda *args, **options: _apply(function, function, args, options))
+    return _absorbers[id(function)]
+
+
+def accept_placeholders(env: Any, files: dict[str, str], forgiven: set[Any], compiled: dict[object, Any]) -> None:
+    """`files` has the path of each text that came from a file. Undefined names in `forgiven` become placeholders.
+
+    `compiled` fills with templates, and serves every environment that is set up alike.
+    """
     compile_source, load = env.compile, env._load_template
-    compiled: dict[object, Any] = {}
 
     def compile_rewritten(source: Any, name: Any = None, filename: Any = None, **_: Any) -> Any:
-        if (source, name) not in compiled:
-            filename = filename or files.get(source)
+        filename = filename or files.get(source)
+        if (source, name, filename) not in compiled:
             tree = _Rewriter().visit(env.parse(source, name, filename)).set_environment(env)
-            compiled[source, name] = compile_source(tree, name, filename)
-        return compiled[source, name]
+            compiled[source, name, filename] = compile_source(tree, name, filename)
+        return compiled[source, name, filename]
 
     def part(look_up: Callable[[Any, Any], Any], owner: Any, key: Any) -> Any:
         if isinstance(owner, str) and is_unknown(owner):
@@ -278,9 +289,6 @@ def accept_placeholders(env: Any, files: dict[str, str], forgiven: set[Any]) -> 
         empty.make_module = lambda *_: _UnknownModule()
         return empty
 
-    def absorbing(function: Any) -> Any:
-        return wraps(function)(lambda *args, **options: _apply(function, function, args, options))
-
     class Context(env.context_class):  # type: ignore[misc]
         def call(self, function: Any, /, *args: Any, **options: Any) -> Any:
             return _apply(function, partial(super().call, function), args, options)
@@ -292,8 +300,8 @@ def accept_placeholders(env: Any, files: dict[str, str], forgiven: set[Any]) -> 
     env.context_class, env.compile = Context, compile_rewritten
     env.getattr, env.getitem = partial(part, env.getattr), partial(part, env.getitem)
     env._load_template = load_known
-    env.tests = {name: absorbing(test) for name, test in env.tests.items()}
-    env.filters = {name: absorbing(each) for name, each in env.filters.items()} | {
+    env.tests = {name: _absorbing(test) for name, test in env.tests.items()}
+    env.filters = {name: _absorbing(each) for name, each in env.filters.items()} | {
         "_operate": _operate,
         "_unpacked": _unpacked,
         "_each_unpacked": lambda items, count: [_unpacked(item, count) for item in items],

@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 import jinja2
+from airflow import DAG
 
 from .fence import Outside, fenced
 from .placeholders import Path, Placeholder, Pull, accept_placeholders, is_unknown
@@ -19,6 +20,7 @@ MOST_MAPPED = 200
 
 template_files: dict[str, str] = {}  # paths, by text: on loading a DAG, Airflow puts a file's text in place of its name
 _forgiven: set[Any] = set()
+_compiled: dict[object, Any] = {}
 _environments: dict[int, tuple[Any, Any]] = {}
 
 
@@ -79,7 +81,8 @@ def undefined_in(problem: BaseException) -> Any:
 def _environment(dag: Any) -> Any:
     if id(dag) not in _environments:
         env = dag.get_template_env()
-        accept_placeholders(env, template_files, _forgiven)
+        is_usual = not (dag.jinja_environment_kwargs or dag.user_defined_filters or dag.render_template_as_native_obj)
+        accept_placeholders(env, template_files, _forgiven, _compiled if is_usual and type(dag) is DAG else {})
         _environments[id(dag)] = dag, env
     return _environments[id(dag)][1]
 
