@@ -224,6 +224,31 @@ def deep_check(root: Path, airflow: str, kind: str) -> dict[str, dict[str, Timin
     }
 
 
+def diff(root: Path, airflow: str, kind: str) -> dict[str, dict[str, Timing]]:
+    """With the results of the other files kept."""
+    PROJECTS[kind](root, airflow)
+    for words in ("init -q", "add -A", "-c user.name=b -c user.email=b@example.org commit -qm All"):
+        subprocess.run(["git", *words.split()], cwd=root, check=True)
+    measure([*COMPOSERKIT, "sync", "local"], cwd=root)
+    measure([*COMPOSERKIT, "diff", "local"], cwd=root)
+    edited = root / "dags/table_0.py"
+    load, original = loader(root, root / "dags"), edited.read_text(encoding="utf-8")
+
+    def after_an_edit(*flags: str) -> Timing:
+        write(edited, original.replace("--part 0", f"--part {random.getrandbits(32)}"))
+        return measure([*COMPOSERKIT, "diff", "local", *flags], cwd=root)
+
+    peer = min(load(root / "dags", FILES) for _ in range(RUNS))
+    sides = {"the live release": (), "a commit": ("--base", "HEAD")}
+    return {
+        f"Diff of one edit in {FILES:,} {kind} files, Airflow {airflow}, against {side}": {
+            "composerkit": min(after_an_edit(*flags) for _ in range(RUNS)),
+            "One DagBag": peer,
+        }
+        for side, flags in sides.items()
+    }
+
+
 def watched(command: list[str], root: Path, edit: Callable[[], None]) -> Timing:
     """From the save to the result's line."""
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
@@ -259,16 +284,21 @@ def task_start(root: Path, airflow: str) -> dict[str, Timing]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--deep", action="store_true", help="only the deep check")
+    parser.add_argument("--diff", action="store_true", help="only the diff")
     parser.add_argument("--airflow", choices=AIRFLOWS, help="only this version")
-    parser.add_argument("--files", choices=PROJECTS, help="only this kind of file, in the deep check")
+    parser.add_argument("--files", choices=PROJECTS, help="only this kind of file, in the deep check and the diff")
     args = parser.parse_args()
     precompile()
     with tempfile.TemporaryDirectory() as folder:
-        cases = {} if args.deep else {"Static rules, 1,000 DAG files": static_rules(Path(folder, "static"))}
+        is_whole = not (args.deep or args.diff)
+        cases = {"Static rules, 1,000 DAG files": static_rules(Path(folder, "static"))} if is_whole else {}
         for airflow in [args.airflow] if args.airflow else AIRFLOWS:
             for kind in [args.files] if args.files else PROJECTS:
-                cases |= deep_check(Path(folder, f"{airflow}-{kind}"), airflow, kind)
-            if not args.deep:
+                if is_whole or args.deep:
+                    cases |= deep_check(Path(folder, f"{airflow}-{kind}"), airflow, kind)
+                if is_whole or args.diff:
+                    cases |= diff(Path(folder, f"{airflow}-{kind}-diff"), airflow, kind)
+            if is_whole:
                 cases[f"A task's start, 300 DAGs, Airflow {airflow}"] = task_start(
                     Path(folder, f"{airflow}-task"), airflow
                 )

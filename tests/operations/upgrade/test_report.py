@@ -76,7 +76,7 @@ def test_a_database_too_old_for_airflow_3_gets_the_report_and_then_the_way_there
     on(project, "airflow: 2.6.3").write({"environments/local.yaml": f"bucket: {gcs_bucket.url}\n"})
     project.write({"dags/a.py": DAG.format("a").replace("schedule", "schedule_interval")})
     result = upgrade(project, "3.3", "--dry-run", exit_code=3)
-    assert (result["refused_by"], len(found(result["report"], "AIR301"))) == (["too-old"], 1)
+    assert (result["refused_by"][0]["guard"], len(found(result["report"], "AIR301"))) == ("too-old", 1)
     assert result["report"]["steps"][0] == "`composerkit env upgrade local --to 2.11`"
 
 

@@ -45,6 +45,7 @@ def main(job: dict[str, Any], requests: Iterator[dict[str, Any]], done: int) -> 
     faulthandler.dump_traceback_later(SECONDS_TO_START, exit=True)
     from . import loading
     from .ahead.sharing import Sharing
+    from .rehearsal.description.steady import clock
     from .rehearsal.origins import watch_construction
     from .rehearsal.templates.rendering import watch_template_files
 
@@ -79,7 +80,10 @@ def main(job: dict[str, Any], requests: Iterator[dict[str, Any]], done: int) -> 
     def load(path: str) -> dict[str, Any]:
         with (scratch / "tally").open("ab") as tally:
             tally.write(b".")
-        return loading.load_file(path, watcher, libraries, job["preview"], describes=job["describe"])
+        result = loading.load_file(path, watcher, libraries, job["preview"], describes=job["describe"])
+        if clock.day_told:  # also in a way that the recorder does not see
+            recorder.add({"d"})
+        return result
 
     def is_slow_by_waiting(result: dict[str, Any]) -> bool:
         return not result["problems"] and 0 < result["seconds"] - limits["slow"] < result["waited"]
