@@ -13,12 +13,13 @@ from composerkit.releases.formats.manifest import Manifest
 from composerkit.releases.formats.state import Actor, Release, State, UndoStep, clean_commits, now
 from composerkit.releases.journal import Head, Overtaken
 from composerkit.releases.lease import Lease
-from composerkit.releases.packs.packing import Pack
+from composerkit.releases.packs.packing import Pack, PlainPack
 from composerkit.releases.packs.spool import Spool
 from composerkit.releases.planning.plan import WRITES, FilePlan, WantedFiles
 from composerkit.releases.staging import Staged, stage
 from composerkit.releases.view import Bucket, BucketView
-from composerkit.storage.base import ABSENT, Changed, Store
+from composerkit.sources.model import Content
+from composerkit.storage.base import ABSENT, Changed, Store, Stored
 
 
 class Deployer(Struct, frozen=True, kw_only=True):
@@ -67,9 +68,9 @@ def apply(
         done = _committed(staged.handed_over, deployer, wanted, plan, release)
         rounds = list(_rounds(plan, wanted))
         if rounds:
-            lease = _begin(bucket, view, deployer.actor, release, staged, plan)
+            lease, plain_packs = _begin(bucket, view, deployer.actor, release, staged, plan)
             try:
-                _write_live(store, view, wanted, rounds, spool, lease, progress)
+                _write_live(store, view, wanted, rounds, spool, plain_packs, lease, progress)
             except BaseException as problem:
                 if not isinstance(problem, Changed):  # the caller plans again
                     progress.warn(f"Release {release.number} is only partly written. Run this again, or roll back.")
@@ -134,17 +135,20 @@ def _rounds(plan: FilePlan, wanted: WantedFiles) -> Iterator[list[str]]:
     return filter(None, (sorted(plan.makes_way), *waves, last))
 
 
-def _begin(bucket: Bucket, view: BucketView, actor: Actor, release: Release, staged: Staged, plan: FilePlan) -> Lease:
-    """Take the lease, with the manifest and packs safely stored by the time this returns."""
+def _begin(
+    bucket: Bucket, view: BucketView, actor: Actor, release: Release, staged: Staged, plan: FilePlan
+) -> tuple[Lease, dict[Content, Stored]]:
+    """Take the lease, with the manifest and packs safely stored by the time this returns. Gives the plain packs too."""
     owner = view.state.owner(release.owner)
     shared: tuple[str, ...] | None = tuple(sorted({*(owner.shared or ()), *plan.shared}))
     if owner.shared is None and (owner.live or owner.unfinished):
         shared = None  # this plan tells nothing of the files before it
     begun = replace(view.state, releases=release.number, deploying=release.owner)
     begun = begun.with_owner(release.owner, unfinished=(*owner.unfinished, release), shared=shared)
+    plain_packs = dict(staged.plain_packs)
     if staged.displaces:
         # A successor inherits the undo record, so no manifest may name displaced bytes that are not stored.
-        _upload(bucket.store, staged.packs, {})
+        plain_packs |= _upload(bucket.store, staged.packs, {})
     uploads = background(_upload, bucket.store, [] if staged.displaces else staged.packs, staged.manifests)
     try:
         head = bucket.journal.append(
@@ -155,23 +159,22 @@ def _begin(bucket: Bucket, view: BucketView, actor: Actor, release: Release, sta
         raise
     lease = Lease(bucket.journal, head, actor)
     try:
-        uploads.result()
+        plain_packs |= uploads.result()
     except BaseException:
         lease.give_up()
         raise
-    return lease
+    return lease, plain_packs
 
 
-def _upload(store: Store, packs: list[Pack], manifests: dict[str, Manifest]) -> None:
-    def upload(item: Pack | str) -> None:
-        if isinstance(item, str):
-            store.create(item, manifests[item].to_bytes())
-        else:
-            with item.path.open("rb") as stream:
-                store.write(item.name, stream, item.path.stat().st_size)
+def _upload(store: Store, packs: list[Pack | PlainPack], manifests: dict[str, Manifest]) -> dict[Content, Stored]:
+    """Gives the plain packs."""
 
-    items: list[Pack | str] = [*packs, *manifests]
-    run_all(upload, items, min(store.workers, 4))
+    def upload(item: Pack | PlainPack | str) -> Stored:
+        return store.create(item, manifests[item].to_bytes()) if isinstance(item, str) else item.put(store)
+
+    items: list[Pack | PlainPack | str] = [*packs, *manifests]
+    stored = run_all(upload, items, min(store.workers, 4))
+    return {item.content: each for item, each in zip(items, stored, strict=True) if isinstance(item, PlainPack)}
 
 
 def _write_live(
@@ -180,6 +183,7 @@ def _write_live(
     wanted: WantedFiles,
     rounds: list[list[str]],
     spool: Spool,
+    plain_packs: dict[Content, Stored],
     lease: Lease,
     progress: Progress,
 ) -> None:
@@ -188,11 +192,14 @@ def _write_live(
 
     def write(name: str) -> None:
         generation = view.objects[name].generation if name in view.objects else ABSENT
-        if file := targets.get(name):
-            with spool.open(file.content) as stream:
-                store.write(name, stream, file.content.size, replaces=generation, guard=lease.check)
-        else:
+        content = targets[name].content if name in targets else None
+        if content is None:
             store.delete(name, generation, guard=lease.check)
+        elif content in plain_packs:
+            store.copy(plain_packs[content], name, replaces=generation, guard=lease.check)
+        else:
+            with spool.open(content) as data:
+                store.write(name, data, content.size, replaces=generation, hashes=content.checksums, guard=lease.check)
         progress.count("Writing", next(finished), total)
 
     for names in rounds:

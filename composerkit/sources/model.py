@@ -33,6 +33,10 @@ class Content(Struct, frozen=True, array_like=True, gc=False):
     crc32c: str
     size: int
 
+    @property
+    def checksums(self) -> tuple[str, str]:
+        return self.md5, self.crc32c
+
 
 class SourceFile(Struct, frozen=True, gc=False):
     path: str  # on this machine

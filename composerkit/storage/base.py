@@ -60,6 +60,7 @@ class Stored(Struct, frozen=True, gc=False):
 class Store(ABC):
     url: str
     workers: int  # how many calls at once are worth making
+    copies_in_place = False  # `copy` moves no bytes through this machine
 
     @abstractmethod
     def list(
@@ -92,6 +93,7 @@ class Store(ABC):
         size: int,
         *,
         replaces: str = ABSENT,
+        hashes: tuple[str, str] | None = None,
         metadata: Mapping[str, str] | None = None,
         guard: BeforeWrite | None = None,
     ) -> Stored:
@@ -99,11 +101,21 @@ class Store(ABC):
 
         Raises Changed if the name holds anything else. Finding these very bytes there is a success, since that is
         what a lost reply looks like. `metadata` is a short cut for listings, and a store may drop it.
+        `hashes` are the MD5 and CRC32C of `data`, if the caller has them.
         """
 
     @abstractmethod
     def delete(self, name: str, generation: str, *, guard: BeforeWrite | None = None) -> None:
         """Raises Changed if the name holds another generation. Finding it gone is a success."""
+
+    def copy(self, source: Stored, name: str, *, replaces: str = ABSENT, guard: BeforeWrite | None = None) -> Stored:
+        """Like `write`, with the bytes of an object that is not gzip-encoded. Raises Changed if that one has gone."""
+        from tempfile import TemporaryFile
+
+        with TemporaryFile() as data:
+            self.read(source.name, data, generation=source.generation)
+            data.seek(0)
+            return self.write(name, data, source.size, replaces=replaces, guard=guard)
 
     def with_hashes(self, listed: Sequence[Stored]) -> Sequence[Stored]:
         """Completes objects that were listed without hashes. One that has been deleted since is left out."""

@@ -95,11 +95,12 @@ class FilesystemStore(Store):
         size: int,
         *,
         replaces: str = ABSENT,
+        hashes: tuple[str, str] | None = None,
         metadata: Mapping[str, str] | None = None,
         guard: BeforeWrite | None = None,
     ) -> Stored:
         with self._explained("write", name):
-            md5, crc32c = checksums(data)
+            md5, crc32c = hashes or checksums(data)
             data.seek(0)
             if stored := self._put(name, data, size, replaces, guard or (lambda: None)):
                 return replace(stored, md5=md5, crc32c=crc32c)

@@ -250,3 +250,19 @@ def test_a_missing_bucket_is_never_taken_for_an_empty_one(kind, use, gcs_bucket,
         use(open_kind(kind, "nowhere", tmp_path / "nowhere"))
     assert type(raised.value) is NoSuchBucket
     assert not (tmp_path / "nowhere").exists()
+
+
+def test_a_copy_creates_or_replaces_an_object(store):
+    source = store.create("packs/q[eu] 1.pack", b"bytes")
+    first = store.copy(source, "dags/100%.bin")
+    assert undated(first) == undated(*store.list("dags/"))
+    store.copy(store.create("packs/other", b"other bytes"), first.name, replaces=first.generation)
+    assert (store.read_bytes(first.name), store.read_bytes(source.name)) == (b"other bytes", b"bytes")
+
+
+def test_a_copy_is_never_of_other_bytes_than_were_seen(store):
+    seen = store.create("source", b"seen")
+    put(store, "source", b"written since", replaces=seen.generation)
+    with pytest.raises(Changed):
+        store.copy(seen, "copy")
+    assert names(store) == ["source"]

@@ -17,7 +17,7 @@ from composerkit.storage.gcs import transfer as gcs_transfer
 from composerkit.storage.gcs.filesystem import GcsfsStore
 from composerkit.testing.emulator import free_port
 from tests.support.clock import FastClock
-from tests.support.network.wan import FAULTS, Wan, forbidden
+from tests.support.network.wan import FAULTS, Wan, forbidden, json_reply
 
 CHUNK = 256 << 10
 
@@ -277,3 +277,26 @@ def test_a_role_is_named_only_for_a_missing_permission(wan, gcs_bucket, kind, re
     with pytest.raises(StoreError, match=said) as raised:
         kind(gcs_bucket.url).list("")
     assert ("roles/" in str(raised.value)) == role
+
+
+def test_a_copy_sends_its_preconditions_with_every_call_and_follows_the_token(store, wan):
+    source, old, guarded = store.create("pack", b"a,b"), store.create("data/a.csv", b"old"), []
+    unfinished = json_reply(200, {"done": False, "rewriteToken": "on", "totalBytesRewritten": "1", "objectSize": "3"})
+    wan.take()
+    wan.rule = in_turn(unfinished, 503)
+    store.copy(source, old.name, replaces=old.generation, guard=lambda: guarded.append(1))
+    calls = wan.take().requests
+    conditions = {"sourceGeneration": source.generation, "ifGenerationMatch": old.generation}
+    assert [call.query.get("rewriteToken") for call in calls] == [None, "on", "on"]
+    assert all(conditions.items() <= call.query.items() and b"text/csv" in call.body for call in calls)
+    assert (len(guarded), store.read_bytes(old.name)) == (3, b"a,b")
+
+
+def test_a_refused_copy_is_a_success_only_if_its_bytes_are_there(store, wan):
+    source = store.create("pack", b"bytes")
+    wan.rule = in_turn("drop-after", 412)
+    assert store.copy(source, "landed").md5 == source.md5
+    store.create("taken", b"theirs")
+    wan.rule = in_turn(412)
+    with pytest.raises(Changed, match="taken"):
+        store.copy(source, "taken")

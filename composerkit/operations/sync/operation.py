@@ -5,6 +5,7 @@ import shutil
 import weakref
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Future
+from functools import partial
 from pathlib import Path
 from typing import IO
 
@@ -185,9 +186,13 @@ class Sync(Publish):
             file = self.files[name]
             if file.data is not None:
                 spool.keep(file.content, file.data)
-            elif wanted.content not in spool and not _copy(file, spool):
-                self._stale = True
-                raise Changed(f"{file.relative} changed while it was read.")
+            elif wanted.content not in spool:
+                spool.add_verified(file.content, partial(self._copy, file))
+
+    def _copy(self, file: SourceFile, target: IO[bytes]) -> None:
+        if not is_on_disk(file, target.write):
+            self._stale = True
+            raise Changed(f"{file.relative} changed while it was read.")
 
 
 def mapped_prefixes(env: Environment) -> tuple[str, ...]:
@@ -213,17 +218,6 @@ def _bucket_among_sources(env: Environment, tree: Tree) -> Iterator[Finding]:
     if bucket == "." or any(layout.is_under(file.relative, bucket) for file in tree.files.values()):
         message = "This folder holds files of the sources. Put the bucket elsewhere, such as under `.composerkit/`."
         yield error("bucket-in-sources", message, env.where("bucket"))
-
-
-def _copy(file: SourceFile, spool: Spool) -> bool:
-    def fill(target: IO[bytes]) -> None:
-        with open(file.path, "rb") as source:
-            shutil.copyfileobj(source, target)
-
-    try:
-        return spool.add(fill, file.content.size) == file.content
-    except FileNotFoundError:
-        return False
 
 
 def _executable(file: SourceFile, old: File | None) -> bool:

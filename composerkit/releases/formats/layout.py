@@ -7,12 +7,13 @@ from composerkit.storage.base import STATE
 JOURNAL = f"{STATE}journal/"
 OWNERS = f"{STATE}owners/"
 REQUIREMENTS = "requirements/"
+PLAIN_PACK = ".plain.pack"
 DATA = "data/"
 LIVE = ("dags/", "plugins/", REQUIREMENTS)
 
 _LAST_NUMBER = 10**12 - 1
 _ENTRY = re.compile(rf"{re.escape(JOURNAL)}([0-9]{{12}})\.json")
-_KEPT = re.compile(rf"{re.escape(OWNERS)}[^/]+/([0-9]+)-[0-9a-f]+\.(manifest|[0-9]+\.pack)")
+_KEPT = re.compile(rf"{re.escape(OWNERS)}[^/]+/([0-9]+)-[0-9a-f]+\.(manifest|[0-9]+(?:\.plain)?\.pack)")
 
 
 def entry_name(number: int) -> str:

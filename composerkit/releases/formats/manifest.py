@@ -9,12 +9,14 @@ from msgspec.structs import replace
 
 from composerkit.core.data import versioned
 from composerkit.releases.formats import codec
+from composerkit.releases.formats.layout import PLAIN_PACK
 from composerkit.releases.formats.state import Origin, UndoStep
 from composerkit.sources.model import Content
 from composerkit.storage.base import NotFound, Store
 
 REPAIR_ADVICE = "Its owner can store the release anew with `composerkit sync ENV --repair`."
 FORMAT = 1
+FORMAT_WITH_PLAIN_PACKS = 2  # only a manifest that names one has it, so that older readers take all the others
 
 
 class MissingManifest(codec.Damaged):
@@ -27,6 +29,11 @@ class Place(Struct, frozen=True, array_like=True, gc=False):
     pack: str
     start: int
     end: int
+
+    @property
+    def plain(self) -> bool:
+        """Whether the pack is the file itself, so that the bucket can copy one to the other."""
+        return self.pack.endswith(PLAIN_PACK)
 
 
 class File(Struct, frozen=True, array_like=True, gc=False):
@@ -134,7 +141,8 @@ class Manifest(Struct, frozen=True, kw_only=True):
         )
 
     def to_bytes(self) -> bytes:
-        return codec.compress(msgspec.json.encode(self))
+        plain = any(pack.endswith(PLAIN_PACK) for pack in self.packs())
+        return codec.compress(msgspec.json.encode(replace(self, format=FORMAT_WITH_PLAIN_PACKS if plain else FORMAT)))
 
 
 NOTHING = Manifest()
@@ -143,7 +151,7 @@ NOTHING = Manifest()
 def read_manifest(store: Store, name: str) -> Manifest:
     url = f"{store.url}/{name}"
     try:
-        return versioned.decode(codec.decompress(store.read_bytes(name)), Manifest, url, FORMAT)
+        return versioned.decode(codec.decompress(store.read_bytes(name)), Manifest, url, FORMAT_WITH_PLAIN_PACKS)
     except NotFound:
         raise MissingManifest(f"The manifest {url} is missing. {REPAIR_ADVICE}") from None
     except ValueError as problem:

@@ -1,17 +1,23 @@
-"""Writing packs: one Zstandard frame per file, end to end, so that any file can be read by range."""
+"""Writing packs: one Zstandard frame per file, end to end, so that any file can be read by range.
+
+A huge file's pack is plain: it is the file itself, so that it is sent once, and copied inside the bucket.
+"""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import zstandard
 from msgspec import Struct
 
+from composerkit.releases.formats.layout import PLAIN_PACK
 from composerkit.releases.formats.manifest import File, Place
 from composerkit.releases.packs.spool import Spool
 from composerkit.sources.model import Content
+from composerkit.storage.base import Store, Stored
 
 LARGE = 8 << 20  # a file this big has a pack to itself, and a pack this big is not merged again
+HUGE = 64 << 20
 PACK_SIZE = 32 << 20
 LONGEST_CHAIN = 4
 
@@ -19,6 +25,27 @@ LONGEST_CHAIN = 4
 class Pack(Struct, frozen=True):
     name: str
     path: Path
+
+    def put(self, store: Store) -> Stored:
+        with self.path.open("rb") as stream:
+            return store.write(self.name, stream, self.path.stat().st_size)
+
+
+class PlainPack(Struct, frozen=True):
+    name: str
+    content: Content
+    source: Stored | Spool  # an object that has these bytes already, if there is one
+
+    def put(self, store: Store) -> Stored:
+        if isinstance(self.source, Stored):
+            return store.copy(self.source, self.name)
+        with self.source.open(self.content) as stream:
+            return store.write(self.name, stream, self.content.size, hashes=self.content.checksums)
+
+
+def is_huge(content: Content, store: Store) -> bool:
+    """Whether it gets a plain pack."""
+    return store.copies_in_place and content.size >= HUGE
 
 
 def reusable_places(live: Iterable[File], wanted: Iterable[File]) -> dict[Content, Place]:
@@ -47,11 +74,19 @@ def reusable_places(live: Iterable[File], wanted: Iterable[File]) -> dict[Conten
     return {content: place for name in kept for content, place in packs[name].items()}
 
 
-def build_packs(contents: Iterable[Content], spool: Spool, stem: str) -> tuple[list[Pack], dict[Content, Place]]:
+def build_packs(
+    contents: Iterable[Content], spool: Spool, stem: str, store: Store, copies: Mapping[Content, Stored]
+) -> tuple[list[Pack | PlainPack], dict[Content, Place]]:
+    """`copies` are objects in the bucket that hold huge contents, which then need not be in the spool."""
     compressor = zstandard.ZstdCompressor(level=1)
-    packs: list[Pack] = []
+    packs: list[Pack | PlainPack] = []
     places: dict[Content, Place] = {}
     for group in _grouped(contents):
+        if is_huge(first := group[0], store):
+            name = f"{stem}.{len(packs)}{PLAIN_PACK}"
+            packs.append(PlainPack(name, first, copies.get(first, spool)))
+            places[first] = Place(name, 0, first.size)
+            continue
         packs.append(pack := Pack(f"{stem}.{len(packs)}.pack", spool.new_path()))
         with pack.path.open("wb") as output:
             start = 0

@@ -7,7 +7,7 @@ from io import BytesIO
 from pathlib import Path
 from typing import IO, Self
 
-from composerkit.sources.content import Hasher, content_of
+from composerkit.sources.content import Hasher
 from composerkit.sources.model import Content
 
 CHUNK = 1 << 20
@@ -40,24 +40,20 @@ class Spool:
 
     def add(self, fill: Fill, size: int | None) -> Content:
         """Keep what `fill` writes, and say what that was. `size` is a guess."""
-        if size is not None and self._reserve(size):
-            fill(buffer := BytesIO())
-            content = content_of(data := buffer.getvalue())
-            self.keep(content, data)
-            return content
-        hasher = Hasher()
-        with (path := self.new_path()).open("w+b") as stream:
-            fill(stream)
-            stream.seek(0)
+        held, hasher = self._filled(fill, size), Hasher()
+        with _opened(held) as stream:
             while chunk := stream.read(CHUNK):
                 hasher.update(chunk)
         content = hasher.content()
-        self._held[content.sha256] = path
+        self._held[content.sha256] = held
         return content
 
+    def add_verified(self, content: Content, fill: Fill) -> None:
+        """For a `fill` that raises unless it has written this content."""
+        self._held[content.sha256] = self._filled(fill, content.size)
+
     def open(self, content: Content) -> IO[bytes]:
-        held = self._held[content.sha256]
-        return BytesIO(held) if isinstance(held, bytes) else held.open("rb")
+        return _opened(self._held[content.sha256])
 
     def new_path(self) -> Path:
         """A scratch file that goes when the spool does."""
@@ -69,9 +65,21 @@ class Spool:
             self._files += 1
             return self._folder / str(self._files)
 
+    def _filled(self, fill: Fill, size: int | None) -> bytes | Path:
+        if size is not None and self._reserve(size):
+            fill(buffer := BytesIO())
+            return buffer.getvalue()
+        with (path := self.new_path()).open("w+b") as stream:
+            fill(stream)
+        return path
+
     def _reserve(self, size: int) -> bool:
         with self._mutex:
             fits = size <= min(CHUNK, self._room)
             if fits:
                 self._room -= size
             return fits
+
+
+def _opened(held: bytes | Path) -> IO[bytes]:
+    return BytesIO(held) if isinstance(held, bytes) else held.open("rb")

@@ -47,7 +47,7 @@ def unpack(store: Store, files: Iterable[File], receive: Receiver) -> None:
 
 
 def unpack_into(store: Store, files: Iterable[File], spool: Spool) -> None:
-    unpack(store, files, lambda content, chunks: spool.add(lambda stream: stream.writelines(chunks), content.size))
+    unpack(store, files, lambda content, chunks: spool.add_verified(content, lambda stream: stream.writelines(chunks)))
 
 
 def read_files(store: Store, files: dict[str, File]) -> dict[str, bytes]:
@@ -82,7 +82,8 @@ def _chunks(
 ) -> Iterator[bytes]:
     digest, left = hashlib.sha256(), content.size
     try:
-        frame = decompressor.stream_reader(data, read_size=min(place.end - place.start, CHUNK), closefd=False)
+        read_size = min(place.end - place.start, CHUNK)
+        frame = data if place.plain else decompressor.stream_reader(data, read_size=read_size, closefd=False)
         while left > 0 and (chunk := frame.read(min(left, CHUNK))):
             digest.update(chunk)
             left -= len(chunk)

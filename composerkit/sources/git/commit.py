@@ -210,17 +210,18 @@ class CommitTree:
         return _blobs[key]
 
 
-def is_on_disk(file: SourceFile, also: Callable[[bytes], None] | None = None) -> bool:
-    """Whether the file still holds the bytes that were scanned. They are fed to `also` on the way."""
+def is_on_disk(file: SourceFile, also: Callable[[bytes], object] | None = None) -> bool:
+    """Whether the file still holds the bytes that were scanned. They are fed to `also`, which may raise."""
     digest = hashlib.sha256()
     try:
-        with open(file.path, "rb", buffering=0) as stream:
-            while block := stream.read(min(file.content.size + 1, 1 << 20)):
-                digest.update(block)
-                if also:
-                    also(block)
+        stream = open(file.path, "rb", buffering=0)  # noqa: SIM115
     except OSError:
         return False
+    with stream:
+        while block := stream.read(min(file.content.size + 1, 1 << 20)):
+            digest.update(block)
+            if also:
+                also(block)
     return digest.hexdigest() == file.content.sha256
 
 

@@ -63,6 +63,7 @@ class GcsfsStore(FilesystemStore):
         size: int,
         *,
         replaces: str = ABSENT,
+        hashes: tuple[str, str] | None = None,
         metadata: Mapping[str, str] | None = None,
         guard: BeforeWrite | None = None,
     ) -> Stored:
@@ -71,7 +72,7 @@ class GcsfsStore(FilesystemStore):
         def attempt() -> Stored:
             data.seek(0)
             try:
-                return write(name, data, size, replaces=replaces, guard=guard)
+                return write(name, data, size, replaces=replaces, hashes=hashes, guard=guard)
             except Forbidden as problem:
                 # Only a name that is taken is read, to compare. A log shipper may do neither that nor overwrite it.
                 if replaces == ABSENT and (problem.response.request.method == "GET" or refuses_overwrite(problem)):

@@ -37,6 +37,7 @@ class StorageSession(AuthorizedSession):
 
     def send(self, request: Any, **options: Any) -> requests.Response:
         raw = self._pool.send(request.method, request.url, options["timeout"], request.headers, request.body)
+        request.body = None  # or the client would hold each chunk of an upload until it has sent the next
         response: Any = _Response()
         response.status_code, response.reason, response.headers = raw.status, raw.reason, raw.headers
         response.request, response.raw, response.encoding = request, raw, "utf-8"

@@ -15,7 +15,7 @@ from composerkit.core.waiting import SYSTEM_CLOCK, Clock
 from composerkit.storage.base import ABSENT, WARM_CONNECTIONS, BeforeWrite, Changed, NotFound, Store, Stored, StoreError
 from composerkit.storage.gcs.connection import TIMEOUT, ClientLoader
 from composerkit.storage.gcs.errors import bucket_name, explained, status_of
-from composerkit.storage.gcs.transfer import download, guarded, upload
+from composerkit.storage.gcs.transfer import download, guarded, rewrite, upload
 
 if TYPE_CHECKING:
     from google.cloud.storage import Blob
@@ -30,6 +30,7 @@ Objects = list[Stored]
 
 class GcsStore(Store):
     workers = 128
+    copies_in_place = True
 
     def __init__(self, url: str, clock: Clock = SYSTEM_CLOCK) -> None:
         self.url = url.rstrip("/")
@@ -123,10 +124,11 @@ class GcsStore(Store):
         size: int,
         *,
         replaces: str = ABSENT,
+        hashes: tuple[str, str] | None = None,
         metadata: Mapping[str, str] | None = None,
         guard: BeforeWrite | None = None,
     ) -> Stored:
-        hashes = checksums(data)
+        hashes = hashes or checksums(data)
         with explained(self.url, "write", name):
             for _ in range(UPLOADS):
                 blob = self._client.bucket.blob(name)
@@ -149,6 +151,21 @@ class GcsStore(Store):
                     return stored
                 replaces = stored.generation  # an emulator takes damaged bytes
         raise StoreError(f"{self.url}/{name} did not arrive whole in {UPLOADS} tries. Run the command again.")
+
+    def copy(self, source: Stored, name: str, *, replaces: str = ABSENT, guard: BeforeWrite | None = None) -> Stored:
+        bucket = self._client.bucket
+        blob, original = bucket.blob(name), bucket.blob(source.name, generation=int(source.generation))
+        with explained(self.url, "write", name):
+            try:
+                rewrite(original, blob, int(replaces), guard, self._clock)
+            except Exception as problem:
+                if status_of(problem) not in (404, 412):
+                    raise
+                if (stored := self._stat(name)) and stored.matches(source.md5 or "", source.crc32c or ""):
+                    return stored  # an earlier attempt landed, and its reply was lost
+                self._require_bucket()
+                raise Changed.at(self.url, name if status_of(problem) == 412 else source.name) from problem
+        return _from_blob(blob)
 
     def delete(self, name: str, generation: str, *, guard: BeforeWrite | None = None) -> None:
         bucket = self._client.bucket

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 LARGEST_SINGLE_REQUEST = 8 << 20  # the client sends anything larger in chunks
 CHUNK = 32 << 20
 IN_FLIGHT, NEGLIGIBLE = 32 << 20, 32 << 10  # the client holds two or three copies of what it sends
+REWRITE_TIMEOUT = 60  # Google asks for at least 30 seconds
 SLOWEST_LINE = 64 << 10  # bytes a second; the time-out also covers sending the body
 
 # Fixed, since the `mimetypes` table differs from machine to machine.
@@ -58,7 +59,7 @@ CONTENT_TYPES = {
 def upload(blob: "Blob", data: IO[bytes], size: int, replaces: int, guard: BeforeWrite | None, clock: Clock) -> None:
     options = {
         "size": size,
-        "content_type": CONTENT_TYPES.get(blob.name.rpartition(".")[2].lower(), "application/octet-stream"),
+        "content_type": _content_type(blob),
         "if_generation_match": replaces,
         "timeout": TIMEOUT + min(size, CHUNK) // SLOWEST_LINE,
         "checksum": None,  # the blob declares them; the client's own check would delete the object afterwards
@@ -77,6 +78,23 @@ def upload(blob: "Blob", data: IO[bytes], size: int, replaces: int, guard: Befor
             data.seek(0)
             stream = _Transfer(data, guard, clock)
             blob.upload_from_file(stream, retry=stream.retry(), **options)
+
+
+def rewrite(source: "Blob", blob: "Blob", replaces: int, guard: BeforeWrite | None, clock: Clock) -> None:
+    """The service may take several calls, as for another storage class. The copy appears with the last."""
+    blob.content_type, token = _content_type(blob), None
+
+    def go_on() -> None:
+        nonlocal token
+        token, _, _ = blob.rewrite(source, token, if_generation_match=replaces, timeout=REWRITE_TIMEOUT, retry=None)
+
+    guarded(go_on, guard, clock)
+    while token:
+        guarded(go_on, guard, clock)
+
+
+def _content_type(blob: "Blob") -> str:
+    return CONTENT_TYPES.get(blob.name.rpartition(".")[2].lower(), "application/octet-stream")
 
 
 def guarded(attempt: Callable[[], None], guard: BeforeWrite | None, clock: Clock) -> None:

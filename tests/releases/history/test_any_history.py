@@ -410,8 +410,19 @@ class Deploys(RuleBasedStateMachine):
                     assert read_files(bucket.store, manifest.files) == account.releases[entry.release.number]
 
 
-@pytest.mark.parametrize(("examples", "steps"), [(8, 20), pytest.param(100, 40, marks=pytest.mark.slow)])
-def test_any_history_keeps_the_promises(monkeypatch, examples, steps):
+@pytest.mark.parametrize(
+    ("examples", "steps", "plain_packs"),
+    [
+        (8, 20, False),
+        pytest.param(100, 40, False, marks=pytest.mark.slow),
+        pytest.param(30, 40, True, marks=pytest.mark.slow),
+    ],
+)
+def test_any_history_keeps_the_promises(monkeypatch, examples, steps, plain_packs):
+    if plain_packs:  # for all contents but the shortest
+        monkeypatch.setattr(Spy, "copies_in_place", True)
+        for size in ("LARGE", "HUGE"):
+            monkeypatch.setattr(f"composerkit.releases.packs.packing.{size}", 5)
     monkeypatch.setattr("composerkit.releases.apply.background", InTurn)
     for variable in ("GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE"):
         monkeypatch.setenv(variable, "2027-01-01T00:00:00Z")
