@@ -8,6 +8,7 @@ import sys
 import pytest
 from uv import find_uv_bin
 
+from composerkit.releases.packs.packing import HUGE
 from tests.checks.rehearsal.test_findings import showing
 from tests.support.airflow import IMAGES
 from tests.support.log_files import append, task_path, text_line
@@ -118,3 +119,13 @@ def test_the_log_shipper_goes_on_where_it_was(released, project, tmp_path):
     append(log, text_line("three", 3))
     assert project.json("logs", "ship", "local", tmp_path / "logs")["entries"] == 1
     assert [entry["text"] for entry in project.json("logs", "read", "local")] == ["one", "two", "three"]
+
+
+def test_0_1_0_refuses_only_a_release_with_a_plain_pack(released, project, gcs_bucket, tmp_path):
+    project.write({"environments/local.yaml": f"bucket: {gcs_bucket.url}\n", "dags/a.sql": "small"})
+    project.write({"dags/model.bin": bytes(HUGE)}).run("sync", "local")
+    with pytest.raises(AssertionError, match="written by a newer composerkit, in format 2"):
+        released(project, "pull", gcs_bucket.url, tmp_path / "old")
+    project.write({"dags/model.bin": None}).run("sync", "local")
+    released(project, "pull", gcs_bucket.url, tmp_path / "old")
+    assert files_in(tmp_path / "old/current") == {"dags/a.sql": "small"}
