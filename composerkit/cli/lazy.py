@@ -16,7 +16,7 @@ class GuardOption(click.Option):
 
 class _GuardedCommand(click.Command):
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        for heading, guards in (("Options", False), ("Guards, each lifted by its own flag", True)):
+        for heading, guards in (("Options", False), ("Guards (each flag overrides one safety check)", True)):
             params = (param for param in self.get_params(ctx) if isinstance(param, GuardOption) == guards)
             with formatter.section(heading):
                 formatter.write_dl([row for param in params if (row := param.get_help_record(ctx))])

@@ -74,18 +74,18 @@ directory_option = click.option(
     type=click.Path(exists=True, file_okay=False, path_type=Path),
     callback=_remember,
     expose_value=False,
-    help="Run as if started in this folder.",
+    help="Run as if the command were started in this folder.",
 )
 json_option = click.option("--json", "as_json", is_flag=True, callback=_remember, help="Print the result as JSON.")
-yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask for confirmation.")
+yes_option = click.option("--yes", "-y", is_flag=True, help="Answer yes to any question, as a pipeline must.")
 local_option = click.option(
-    "--local", is_flag=True, help="Use the rehearsal that `up ENV` runs, not the real environment."
+    "--local", is_flag=True, help="Use the local copy that `up ENV` runs, not the real environment."
 )
 dry_run_option = click.option("--dry-run", is_flag=True, help="Show the plan and change nothing.")
-exit_code_option = click.option("--exit-code", is_flag=True, help="Exit with 4 if changes or drift are pending.")
-verbose_option = click.option(
-    "--verbose", "-v", "verbose", is_flag=True, help="List everything, where long lists are folded."
+exit_code_option = click.option(
+    "--exit-code", is_flag=True, help="Exit with 4 if the plan has changes that were not applied."
 )
+verbose_option = click.option("--verbose", "-v", "verbose", is_flag=True, help="Show long lists in full.")
 
 
 def _parse_conf(ctx: click.Context, param: click.Parameter, text: str | None) -> dict[str, Any] | None:
@@ -96,7 +96,9 @@ def _parse_conf(ctx: click.Context, param: click.Parameter, text: str | None) ->
         raise click.BadParameter(f"""give a JSON object, such as '{{"day": "2027-01-31"}}'. {problem}.""") from problem
 
 
-conf_option = click.option("--conf", metavar="JSON", callback=_parse_conf, help="The run's configuration.")
+conf_option = click.option(
+    "--conf", metavar="JSON", callback=_parse_conf, help="The run's configuration, as a JSON object."
+)
 
 
 def seconds_option(flag: str, default: float | None, text: str, *name: str) -> Callable[[Callback], Callback]:

@@ -186,10 +186,12 @@ def changes_something(*scopes: Scope, obeys_lock: bool = True, only_plans: bool 
     guards = [guard for guard in GUARDS if guard.scope in scopes or (obeys_lock and guard.id == "lock")]
     shared: list[Decorator] = []
     if "tasks" in scopes:
-        text = "How long running tasks may take to finish, where they are waited for."
+        text = "How long to wait for running tasks to finish, before a step that would kill them."
         shared.append(options.seconds_option("--wait-for-tasks", TASK_TIMEOUT, text, "task_timeout"))
     if not only_plans:
-        wait = options.seconds_option("--wait", WAIT_SECONDS, "How long to wait for a running deploy.", "wait_seconds")
+        wait = options.seconds_option(
+            "--wait", WAIT_SECONDS, "How long to wait for another deploy to end.", "wait_seconds"
+        )
         shared += [options.dry_run_option, options.yes_option, wait]
     shared += [options.json_option, options.exit_code_option, options.verbose_option]
     return with_runner(*shared, guards=guards, only_plans=only_plans)

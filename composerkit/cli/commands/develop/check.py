@@ -18,25 +18,44 @@ from composerkit.operations.common.guards import GUARDS
     ),
 )
 @environment_argument("envs", nargs=-1, metavar="[ENV]...")
-@click.option("--deep", is_flag=True, help="Also resolve the packages and import the DAGs under the real Airflow.")
-@click.option("--watch", is_flag=True, help="Stay running, and check on every save.")
-@click.option("--fix", is_flag=True, help="First make the edits that are certain. With --dry-run, only show them.")
-@click.option("--strict", is_flag=True, help="Fail on warnings too.")
+@click.option(
+    "--deep",
+    is_flag=True,
+    help="Also resolve the requirements, load the DAGs under the environment's Airflow, and rehearse the start "
+    "of every task.",
+)
+@click.option(
+    "--watch",
+    is_flag=True,
+    help="Keep running, and check again on every save. Ctrl-C exits with the code of the last check.",
+)
+@click.option(
+    "--fix",
+    is_flag=True,
+    help="First make the edits that are certain for the environments' present Airflow. With --dry-run, only show them.",
+)
+@click.option("--strict", is_flag=True, help="Exit with 3 on warnings too, and list them all.")
 @click.option(
     "--code-quality",
     "report",
     type=click.File("wb", lazy=True),
     metavar="FILE",
-    help="Also write the findings as a GitLab Code Quality report. With -, print only that.",
+    help="Also write the findings to this file as a GitLab Code Quality report. If FILE is `-`, print only the report.",
 )
-@click.option("--verbose", "-v", "verbose", is_flag=True, help="List every warning, not only the first few of a rule.")
+@click.option(
+    "--verbose", "-v", "verbose", is_flag=True, help="List every warning, not only the first five of each rule."
+)
 @with_runner(dry_run_option, json_option, guards=[guard for guard in GUARDS if guard.scope == "fix"])
 def command(
     envs: tuple[str, ...], deep: bool, watch: bool, fix: bool, strict: bool, report: BinaryIO | None, runner: Runner
 ) -> None:
-    """Check definitions, requirements and DAGs, with no credentials.
+    """Check the definitions, the requirements and the DAG files for mistakes.
 
-    Checks every environment unless some are named. Exits with 3 if there is an error.
+    Every environment is checked, unless you name some. The plain check only reads the files, so it needs no Airflow,
+    login or network. The exit code is 3 if there is an error.
+
+    The deep check needs a package index, and Linux, macOS or WSL. It skips an environment whose definition has an
+    error. If the bucket answers, it also takes the other owners' files into account.
     """
     from composerkit.cli.views.check import show_check
     from composerkit.cli.views.code_quality import code_quality_report, show_annotations

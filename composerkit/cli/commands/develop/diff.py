@@ -10,12 +10,28 @@ from composerkit.core.errors import Failure
     "diff", epilog=options.example("diff prod", "diff prod --base origin/main --markdown", "diff dev --files")
 )
 @options.environment_argument()
-@click.option("--base", metavar="REF", help="Compare with the merge base of this commit. Needs no bucket or login.")
-@click.option("--release", type=click.IntRange(min=1), metavar="N", help="Compare with this kept release.")
-@click.option("--files", "files_only", is_flag=True, help="Compare contents only, with no Airflow.")
-@click.option("--markdown", is_flag=True, help="Print Markdown that fits a merge request's comment.")
+@click.option(
+    "--base",
+    metavar="REF",
+    help="Compare with the commit where your branch left this git branch or commit. This needs no bucket and no login.",
+)
+@click.option("--release", type=click.IntRange(min=1), metavar="N", help="Compare with this earlier release.")
+@click.option(
+    "--files",
+    "files_only",
+    is_flag=True,
+    help="Compare only the files' contents, without Airflow. Against the live release, this also shows hand "
+    "edits in the bucket.",
+)
+@click.option(
+    "--markdown", is_flag=True, help="Print a report for a merge request's comment, with a graph of each changed DAG."
+)
 @options.json_option
-@options.exit_code_option
+@click.option(
+    "--exit-code",
+    is_flag=True,
+    help="Exit with 4 if a DAG or a setting differs, or if files differ and not everything could be compared.",
+)
 @options.verbose_option
 @options.directory_option
 def command(
@@ -28,9 +44,12 @@ def command(
     exit_code: bool,
     verbose: bool,
 ) -> None:
-    """Show what the working tree changes in DAGs, tasks and templates.
+    """Show how your working tree changes the DAGs, their tasks and their rendered templates.
 
-    It is compared with the live release, unless you name another side.
+    Both versions are loaded under real Airflow, and nothing is changed. The old version is the live release, unless you
+    pass --base or --release.
+
+    The exit code is 1 if a version cannot be loaded, if a file newly fails to load, or if no DAG could be compared.
     """
     from composerkit.cli.views.diff.markdown import as_markdown
     from composerkit.cli.views.diff.text import show_diff

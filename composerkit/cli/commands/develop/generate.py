@@ -11,9 +11,10 @@ from composerkit.core.wording import counted
 @json_option
 @directory_option
 def command(check: bool, as_json: bool) -> None:
-    """Write one static DAG file for each set of parameters.
+    """Write DAG files from templates, one for each set of parameters.
 
-    The templates and parameters are named under `generate:` in the definitions.
+    The definitions name the templates and the parameters under `generate`. Only files that this command wrote are ever
+    replaced or removed. If any set of parameters fails, nothing is written.
     """
     from composerkit.operations.generate.operation import generate
 

@@ -39,17 +39,41 @@ def _moment(ctx: click.Context, param: click.Parameter, text: str | None) -> dat
 )
 @environment_argument()
 @click.argument("dags", nargs=-1, metavar="[DAG]...")
-@click.option("--runs", "-n", type=click.IntRange(1, 1000), default=3, show_default=True, help="Runs for each DAG.")
-@click.option("--from", "after", metavar="TIME", callback=_moment, help="Look ahead from this time (UTC), not now.")
-@click.option("--paused-since", metavar="TIME", callback=_moment, help="List what starts on unpause after this pause.")
+@click.option(
+    "--runs",
+    "-n",
+    type=click.IntRange(1, 1000),
+    default=3,
+    metavar="N",
+    show_default=True,
+    help="How many runs to show for each DAG.",
+)
+@click.option(
+    "--from",
+    "after",
+    metavar="TIME",
+    callback=_moment,
+    help="Look ahead from this time instead of now. It is in UTC, unless you give an offset.",
+)
+@click.option(
+    "--paused-since",
+    metavar="TIME",
+    callback=_moment,
+    help="List the runs that would start on unpausing a DAG that has been paused since this time.",
+)
 @json_option
 @directory_option
 def command(
     env: str, dags: tuple[str, ...], runs: int, after: datetime | None, paused_since: datetime | None, as_json: bool
 ) -> None:
-    """Show each DAG's next runs in UTC and local time, with the interval that each covers.
+    """Show each DAG's next runs in UTC and in local time, with the interval that each covers.
 
-    Imports the DAGs of the working tree under the environment's Airflow. Needs no credentials.
+    The DAGs of your working tree are loaded under the environment's Airflow, which needs no login. Local time is the
+    DAG's time zone, or this machine's for a DAG in UTC. Runs that a clock change moves in the next twelve months are
+    always listed.
+
+    The environment's run history is not read, so real runs of a timedelta schedule can start at other times. If a file
+    does not load, the other DAGs are shown and the exit code is 3.
     """
     from composerkit.checks.deep.records import PreviewRequest
     from composerkit.operations.schedule import schedule

@@ -21,9 +21,13 @@ class _PassesOn(click.Command):
 @options.environment_argument(required=False)
 @options.directory_option
 def command(env: str | None) -> None:
-    """Run pytest inside an environment's Airflow.
+    """Run pytest with an environment's Airflow, packages and settings.
 
-    ENV is `local` unless named, or the project's only environment.
+    Without ENV, this uses `local`, or the project's only environment. Everything after `--` goes to pytest. Your tests
+    can import from dags/ and plugins/, and they never get a protected environment's connections. List what they need
+    beyond pytest under `test_packages` in the definition.
+
+    The exit code is 1 if a test fails, and also if none ran or all were skipped.
     """
     from composerkit.operations.develop.unit_tests import run_tests
 

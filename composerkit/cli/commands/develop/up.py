@@ -7,22 +7,47 @@ from composerkit.cli import options
 
 @click.command("up", epilog=options.example("up", "up staging --port 8081", "up --workers 2", "up --no-watch"))
 @options.environment_argument(default="local", required=False)
-@click.option("--port", type=click.IntRange(0, 65535), default=8080, help="The UI's port: 8080, or 0 for any free one.")
 @click.option(
-    "--workers", type=click.IntRange(0, 32), default=0, metavar="N", help="Celery workers, on Redis and PostgreSQL."
+    "--port",
+    type=click.IntRange(0, 65535),
+    default=8080,
+    metavar="N",
+    show_default=True,
+    help="The port of Airflow's UI. With 0, any free port is taken.",
 )
-@click.option("--watch/--no-watch", default=True, help="Sync on every save, or leave that to `sync` and `rollback`.")
+@click.option(
+    "--workers",
+    type=click.IntRange(0, 32),
+    default=0,
+    metavar="N",
+    help="Run this many Celery workers. Redis and PostgreSQL must be installed, but need not be running.",
+)
+@click.option(
+    "--watch/--no-watch",
+    default=True,
+    help="Sync on every save, which is the default. With --no-watch, Airflow follows what you sync, deploy or "
+    "roll back.",
+)
 @click.option(
     "--database-url",
     envvar="COMPOSERKIT_DATABASE_URL",
     show_envvar=True,
     metavar="URL",
-    help="An empty PostgreSQL database to use.",
+    help="Use this empty PostgreSQL database instead of starting one. A database that another Airflow has used "
+    "is refused.",
 )
 @click.option(
-    "--broker-url", envvar="COMPOSERKIT_BROKER_URL", show_envvar=True, metavar="URL", help="A Redis for the workers."
+    "--broker-url",
+    envvar="COMPOSERKIT_BROKER_URL",
+    show_envvar=True,
+    metavar="URL",
+    help="Use this Redis for the workers instead of starting one.",
 )
-@click.option("--real-connections", is_flag=True, help="Give a rehearsal the connections of the real environment.")
+@click.option(
+    "--real-connections",
+    is_flag=True,
+    help="Give a local copy the connections of the real environment, which it otherwise leaves out.",
+)
 @options.json_option
 @options.directory_option
 def command(
@@ -37,7 +62,15 @@ def command(
 ) -> None:
     """Run an environment on this machine, with real Airflow and no Docker.
 
-    ENV is `local` unless named. One that lives elsewhere is rehearsed on a local bucket, and is never touched.
+    Without ENV, this runs `local`. It installs Airflow and the requirements, syncs your files to a local bucket, and
+    starts Airflow on 127.0.0.1. Ctrl-C stops everything, including running tasks. If a component dies, the end of its
+    log is shown and the exit code is 1.
+
+    An environment that lives elsewhere, such as staging, is run as a local copy with a bucket of its own. The real one
+    is never contacted, and the copy runs only what you trigger.
+
+    The database and the logs are kept in .composerkit/ENV/. Task logs are removed after 30 days, and other logs after
+    3.
     """
     from composerkit.cli.views.up import show_up
     from composerkit.operations.up.operation import UpOptions

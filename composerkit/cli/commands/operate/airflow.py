@@ -6,6 +6,7 @@ from composerkit.cli.options import (
     environment_argument,
     example,
     load_environment,
+    local_option,
     working_directory,
     yes_option,
 )
@@ -18,12 +19,16 @@ from composerkit.cli.runner import Runner, with_runner
 )
 @environment_argument()
 @click.argument("args", nargs=-1, required=True, metavar="-- ARGS...")
-@click.option("--local", is_flag=True, help="Use the rehearsal that `up ENV` runs, not the real environment.")
+@local_option
 @with_runner(yes_option)
 def command(env: str, args: tuple[str, ...], local: bool, runner: Runner) -> None:
     """Run an Airflow command on Composer, or in the Airflow that `up` runs.
 
-    The output and the exit code are Airflow's own.
+    The output and the exit code are Airflow's own. A self-hosted Airflow cannot be reached this way, because its REST
+    API takes no commands.
+
+    On a protected environment you are asked first, unless the command only reads. A lock does not stop it. Nothing on
+    Composer can answer a question, so give a command such as `tasks clear` its own --yes, after the `--`.
     """
     from composerkit.cli.views.airflow import CommandView
     from composerkit.operations.airflow.command import AirflowCommand

@@ -3,7 +3,11 @@ import click
 from composerkit.cli import options
 from composerkit.cli.runner import Runner, with_runner
 
-_PATTERNS = "Each DAG is an id, or a quoted pattern with * or ?. If one matches nothing, nothing is changed."
+_PATTERNS = (
+    "Each DAG is an id, or a quoted pattern with `*` or `?`. Letter case counts, and a pattern also "
+    "matches other owners' DAGs. If one of them matches nothing, nothing is changed and the exit code is "
+    "1."
+)
 
 
 def pausing(name: str, summary: str, *, paused: bool) -> click.Command:

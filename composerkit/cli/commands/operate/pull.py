@@ -18,24 +18,55 @@ SECONDS = click.FloatRange(0, 86400 * 365, min_open=True)
 @click.argument("bucket")
 @click.argument("folder", metavar="DIR", type=click.Path(file_okay=False))
 @click.argument("program", metavar="[-- COMMAND...]", nargs=-1)
-@click.option("--follow", is_flag=True, help="Stay running, and switch to each new release.")
-@click.option("--interval", type=SECONDS, default=5, metavar="SECONDS", help="Time between polls.  [default: 5]")
-@click.option("--install", metavar="PYTHON", help="Install the requirements for this Python before each switch.")
-@click.option("--pip-conf", metavar="FILE", help="A pip.conf that names the indexes for --install.")
+@click.option("--follow", is_flag=True, help="Keep running, and switch to each new release.")
+@click.option(
+    "--interval",
+    type=SECONDS,
+    default=5,
+    show_default=True,
+    metavar="SECONDS",
+    help="The time between polls of the bucket. While a failure repeats, it grows to eight times this.",
+)
+@click.option(
+    "--install",
+    metavar="PYTHON",
+    help="Install the requirements into this Python before each switch. With a COMMAND, they go to a separate "
+    "folder, and this only names the Python that Airflow uses.",
+)
+@click.option("--pip-conf", metavar="FILE", help="A pip.conf that names the package indexes for the requirements.")
 @click.option("--hook", metavar="COMMAND", help="A shell command to run after each switch.")
-@click.option("--name", metavar="NAME", help="What `status` and `deploy` call this node.  [default: HOST:DIR]")
+@click.option("--name", metavar="NAME", help="The name of this node in `status` and `deploy`. The default is HOST:DIR.")
 @click.option(
     "--settle",
     type=SECONDS,
     default=10,
+    show_default=True,
     metavar="SECONDS",
-    help="COMMAND is up once it has run this long.  [default: 10]",
+    help="How long COMMAND must run to count as started. If it fails within twelve times this after a restart, "
+    "the old release comes back.",
 )
-@click.option("--keep", type=click.IntRange(0), default=5, metavar="N", help="Old trees to keep.  [default: 5]")
 @click.option(
-    "--max-size", type=click.IntRange(1), default=10240, metavar="MIB", help="Refuse a larger tree.  [default: 10240]"
+    "--keep",
+    type=click.IntRange(0),
+    default=5,
+    show_default=True,
+    metavar="N",
+    help="How many old releases to keep on disk, each for at most a day.",
 )
-@click.option("--probe", type=SECONDS, metavar="SECONDS", help="Only check that a poll succeeded within this time.")
+@click.option(
+    "--max-size",
+    type=click.IntRange(1),
+    default=10240,
+    show_default=True,
+    metavar="MIB",
+    help="Refuse a release that is larger than this.",
+)
+@click.option(
+    "--probe",
+    type=SECONDS,
+    metavar="SECONDS",
+    help="Pull nothing. Exit with 0 if a poll succeeded within this time, and otherwise with 1 and the cause.",
+)
 @options.json_option
 @options.directory_option
 def command(
@@ -54,12 +85,23 @@ def command(
     probe: float | None,
     as_json: bool,
 ) -> None:
-    """On a worker: keep DIR/current at the bucket's live release.
+    """Keep a folder on a self-hosted machine at the live release, and run Airflow on it.
 
-    BUCKET is gs://NAME or a local folder. It takes no project, and only the right to list and read.
+    BUCKET is gs://NAME or a local folder, and the release appears in DIR/current. This needs no project, only the right
+    to list and read the bucket.
 
-    COMMAND runs with the release's folders, settings and packages. With --follow it is restarted when plugins, packages
-    or settings change, after its tasks have ended.
+    A COMMAND runs with the release's DAGs, plugins, settings and packages. With --follow, it is restarted when plugins,
+    packages or settings change, once its tasks have ended. Give each COMMAND a DIR of its own.
+
+    A hook that fails, or takes over ten minutes, is run again at the next poll. It gets these environment variables:
+
+    \b
+    COMPOSERKIT_VERSION           The version that is now in place.
+    COMPOSERKIT_CURRENT           The path of DIR/current.
+    COMPOSERKIT_PLUGINS_CHANGED   1 if plugins changed since the hook last succeeded, or else 0.
+    COMPOSERKIT_PACKAGES_CHANGED  The same for the requirements.
+    COMPOSERKIT_SETTINGS_CHANGED  The same for overrides and variables.
+    COMPOSERKIT_RESTART           1 if any of the three changed, so that Airflow must restart.
     """
     from composerkit.cli.views.pull import show_probe, show_pull
     from composerkit.operations.pull import Pull, PullOptions

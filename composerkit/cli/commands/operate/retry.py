@@ -7,17 +7,29 @@ from composerkit.cli.runner import Runner, with_runner
 @click.command("retry", epilog=options.example("retry prod daily_sales --wait", "retry prod daily_sales --dry-run"))
 @options.environment_argument()
 @click.argument("dag")
-@click.option("--run", "run_id", metavar="ID", help="This run, in place of the newest one that failed.")
-@click.option("--wait", is_flag=True, help="Wait for the run to end, and exit with 1 if it fails.")
-@click.option("--timeout", type=click.FloatRange(0, min_open=True), metavar="SECONDS", help="Wait, but only this long.")
+@click.option("--run", "run_id", metavar="ID", help="Retry this run instead of the newest one that failed.")
+@click.option(
+    "--wait", is_flag=True, help="Print each task as it changes until the run ends, and exit with 1 if it fails."
+)
+@click.option(
+    "--timeout",
+    type=click.FloatRange(0, min_open=True),
+    metavar="SECONDS",
+    help="Like --wait, but exit with 1 after this long. The run goes on.",
+)
 @options.local_option
 @with_runner(options.dry_run_option, options.yes_option, options.json_option)
 def command(
     env: str, dag: str, run_id: str | None, wait: bool, timeout: float | None, local: bool, runner: Runner
 ) -> None:
-    """Run failed tasks again, on the live code.
+    """Run a DAG's failed tasks again, on the code that is live now.
 
-    The tasks that follow them run again too.
+    This takes the newest run that failed. Everything downstream of a failed task runs again too, even if it had
+    succeeded. Of a mapped task, only the failed instances run again. A paused DAG is refused, and so is a run that has
+    not ended.
+
+    It first waits up to five minutes for Airflow to parse the last release. If Airflow keeps the run on an old release
+    all the same, the exit code is 1. Airflow is reached in the same way as for `trigger`.
     """
     from composerkit.cli.views.airflow import RetryView
     from composerkit.operations.airflow.retry import Retry, RetryOptions

@@ -22,10 +22,22 @@ from composerkit.cli.runner import Runner, with_runner
 )
 @environment_argument()
 @click.argument("dag")
-@click.option("--wait", is_flag=True, help="Wait for the run to end, and exit with 1 if it fails.")
-@click.option("--timeout", type=click.FloatRange(0, min_open=True), metavar="SECONDS", help="Wait, but only this long.")
+@click.option(
+    "--wait", is_flag=True, help="Print each task as it changes until the run ends, and exit with 1 if it fails."
+)
+@click.option(
+    "--timeout",
+    type=click.FloatRange(0, min_open=True),
+    metavar="SECONDS",
+    help="Like --wait, but exit with 1 after this long. The run goes on.",
+)
 @conf_option
-@click.option("--unpause", is_flag=True, help="Unpause the DAG if it is paused. Its schedule then runs too.")
+@click.option(
+    "--unpause",
+    is_flag=True,
+    help="Unpause the DAG if it is paused, which also starts its schedule. `up` does this by itself, unless it "
+    "runs a protected environment on that environment's own bucket.",
+)
 @local_option
 @with_runner(yes_option, json_option)
 def command(
@@ -38,7 +50,15 @@ def command(
     local: bool,
     runner: Runner,
 ) -> None:
-    """Start a run of a DAG."""
+    """Start a run of a DAG.
+
+    The request goes to Composer's web server, to the definition's `airflow_url`, or, if the bucket is a folder, to the
+    Airflow that `up` runs. For `airflow_url`, set COMPOSERKIT_AIRFLOW_USER and COMPOSERKIT_AIRFLOW_PASSWORD, or
+    COMPOSERKIT_AIRFLOW_TOKEN.
+
+    You are asked first if the environment is protected, or if its bucket cannot be read to find out. With --yes, no
+    access to the bucket is needed. A lock does not stop this command.
+    """
     from composerkit.cli.views.airflow import RunView
     from composerkit.operations.airflow.trigger import Trigger, TriggerOptions
 

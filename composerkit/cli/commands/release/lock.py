@@ -6,10 +6,13 @@ from composerkit.cli.runner import Runner, changes_something
 
 @click.command("lock", epilog=options.example('lock prod --message "Month-end close, until Monday"'))
 @options.environment_argument()
-@click.option("--message", "-m", required=True, help="Why, for those whom the lock stops.")
+@click.option("--message", "-m", required=True, help="The reason, which is shown to everyone whom the lock stops.")
 @changes_something(obeys_lock=False)
 def command(env: str, message: str, runner: Runner) -> None:
-    """Freeze deploys, for every owner."""
+    """Stop all deploys to an environment, for every owner, until `unlock`.
+
+    Airflow keeps running, and you can still trigger DAGs and save snapshots.
+    """
     from composerkit.cli.views.releases.lock import LockView
     from composerkit.operations.lock import LockDeploys
 

@@ -9,9 +9,11 @@ from composerkit.cli.runner import Runner, changes_something
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True)
 @changes_something("owner", "purge")
 def command(env: str, paths: tuple[str, ...], runner: Runner) -> None:
-    """Remove files from this owner's history, for good.
+    """Remove files from this owner's stored history for good, such as a leaked secret.
 
-    PATH is an object's name in the bucket, such as dags/db.cfg, or a folder's. Every stored version goes.
+    Each PATH is the name of a file or a folder in the bucket, such as dags/db.cfg. Every stored version of it is
+    removed. First take the file out of your sources and sync, or pass --keep-live. Old releases remain usable, and come
+    back without the file.
     """
     from composerkit.cli.views.releases.purge import PurgeView
     from composerkit.operations.purge import Purge

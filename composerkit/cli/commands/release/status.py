@@ -10,13 +10,22 @@ from composerkit.cli.runner import open_context
 @click.argument("dag", required=False)
 @options.local_option
 @options.json_option
-@options.exit_code_option
+@click.option(
+    "--exit-code",
+    is_flag=True,
+    help="Exit with 4 if there is drift, a deploy is unfinished, the live release's stored copy is lost, or "
+    "the bucket has files but no history. Files that nobody owns do not count.",
+)
 @options.verbose_option
 @options.directory_option
 def command(env: str, dag: str | None, local: bool, as_json: bool, exit_code: bool, verbose: bool) -> None:
-    """Show each owner's live release, drift, the lock and health.
+    """Show what is live in an environment, and whether it is healthy.
 
-    With DAG, show its recent runs, and why they failed.
+    This shows each owner's live release, hand edits in the bucket (drift), files that nobody owns, an unfinished deploy
+    and the lock. Where Airflow can be reached, it adds Airflow's health and the DAGs whose runs failed in the last 24
+    hours.
+
+    Name a DAG to see its last ten runs, and the line of your code behind each failure.
     """
     from composerkit.cli.views.releases.status import show_status
     from composerkit.operations.status import status

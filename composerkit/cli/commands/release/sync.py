@@ -9,12 +9,20 @@ from composerkit.cli.runner import Runner, changes_something
 )
 @options.environment_argument()
 @click.argument("paths", nargs=-1, metavar="[PATH]...")
-@click.option("--watch", is_flag=True, help="Stay running, and sync on every save.")
+@click.option(
+    "--watch",
+    is_flag=True,
+    help="Keep running, and sync on every save. After a save with an error, the bucket keeps the last good release.",
+)
 @changes_something("owner", "commit", "files", "sources")
 def command(env: str, paths: tuple[str, ...], watch: bool, runner: Runner) -> None:
-    """Make the bucket match the sources, as one release.
+    """Make the bucket match the project's files, as one release.
 
-    With paths, ship only those files or folders of the project, over the live release.
+    Files are compared by content. Only files that this owner deployed are deleted, and `rollback` brings back whatever
+    a sync overwrites or deletes. To also apply the settings and wait for Airflow, use `deploy`.
+
+    If you give paths, only those files or folders of the project are shipped, on top of the live release. A live file
+    under those paths is removed if the project no longer has it.
     """
     if paths and (watch or runner.waivers.repair or runner.waivers.prune):
         raise click.UsageError("Paths go with none of --watch, --repair and --prune.")

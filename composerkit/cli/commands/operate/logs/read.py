@@ -17,19 +17,44 @@ LEVELS = ("debug", "info", "notice", "warning", "error", "critical")
     ),
 )
 @environment_argument()
-@click.option("--dag", metavar="ID", help="Only this DAG's task logs.")
-@click.option("--task", metavar="ID", help="Only this task.")
-@click.option("--run", metavar="ID", help="Only this run.")
-@click.option("--try", "attempt", type=click.IntRange(0), metavar="N", help="Only this try.")
-@click.option("--map-index", type=click.IntRange(-1), metavar="N", help="Only this instance of a mapped task.")
-@click.option("--component", type=click.Choice(list(COMPONENTS)), metavar="NAME", help=f"{', '.join(COMPONENTS)}.")
-@click.option("--severity", type=click.Choice(LEVELS, case_sensitive=False), help="This or worse.")
-@click.option("--since", metavar="TIME", help="An age (90s, 15m, 2h, 7d), or a date or time: UTC unless it says.")
-@click.option("--until", metavar="TIME", help="As --since.")
-@click.option("--text", help="Only entries that contain this, in any letter case.")
-@click.option("--limit", "-n", type=click.IntRange(1), metavar="N", help="Only the newest N entries.")
-@click.option("--follow", "-f", is_flag=True, help="Keep printing entries as they arrive.")
-@click.option("--local", is_flag=True, help="Read what `up ENV` shipped on this machine.")
+@click.option("--dag", metavar="ID", help="Show only the task logs of this DAG.")
+@click.option("--task", metavar="ID", help="Show only the logs of this task.")
+@click.option("--run", metavar="ID", help="Show only the task logs of this run.")
+@click.option("--try", "attempt", type=click.IntRange(0), metavar="N", help="Show only this try of a task.")
+@click.option("--map-index", type=click.IntRange(-1), metavar="N", help="Show only this instance of a mapped task.")
+@click.option(
+    "--component",
+    type=click.Choice(list(COMPONENTS)),
+    metavar="NAME",
+    help=f"Show only the logs of this component, which is one of {', '.join(COMPONENTS)}. "
+    "The worker's include the task logs. Only Composer has monitoring, sync, agent and build.",
+)
+@click.option(
+    "--severity",
+    type=click.Choice(LEVELS, case_sensitive=False),
+    metavar="LEVEL",
+    help=f"Show only entries of this level or worse. The levels are {', '.join(LEVELS)}.",
+)
+@click.option(
+    "--since",
+    metavar="TIME",
+    help="Start at this time. Give an age such as 90s, 15m, 2h or 7d, or a date or time, which is in UTC "
+    "unless it has an offset.",
+)
+@click.option("--until", metavar="TIME", help="Stop at this time, which is written as for --since.")
+@click.option("--text", help="Show only entries that contain this text, in any letter case. It is not a pattern.")
+@click.option("--limit", "-n", type=click.IntRange(1), metavar="N", help="Show only this many of the newest entries.")
+@click.option(
+    "--follow",
+    "-f",
+    is_flag=True,
+    help="Show the newest 100 entries, or all that --since or --run selects, and then each new one as it arrives.",
+)
+@click.option(
+    "--local",
+    is_flag=True,
+    help="Read the logs of the local copy that `up ENV` runs, not those of the real environment.",
+)
 @json_option
 @directory_option
 def command(
@@ -49,10 +74,14 @@ def command(
     local: bool,
     as_json: bool,
 ) -> None:
-    """Read an environment's logs, oldest first.
+    """Read an environment's logs, oldest first, with times in UTC.
 
-    Cloud Logging is searched one day back, or 30 days for a DAG, task or run, unless --since says otherwise.
-    ENV may also be logging://PROJECT/ENVIRONMENT or gs://BUCKET.
+    Without --since, Cloud Logging is searched one day back, or 30 days for a DAG, task or run. An archive in the bucket
+    is searched whole. Letter case counts in ids. On a machine without the project, ENV can be
+    logging://PROJECT/ENVIRONMENT or gs://BUCKET.
+
+    With --json, each entry has the keys `timestamp`, `severity`, `log`, `labels`, `text` and `id`, and a structured
+    entry also has `payload`.
     """
     from composerkit.cli.views.logs import show_entries
     from composerkit.logs.query import Query, query_from

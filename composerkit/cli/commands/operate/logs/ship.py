@@ -28,19 +28,29 @@ FOLDER = click.Path(file_okay=False, path_type=Path)
 )
 @environment_argument()
 @click.argument("folder", metavar="DIR", type=FOLDER)
-@click.option("--follow", "-f", is_flag=True, help="Keep shipping until stopped, then ship what is left.")
-@click.option("--releases", type=FOLDER, help="The folder that `pull` keeps, to label entries with their release.")
-@click.option("--worker", metavar="NAME", help="This machine's name in the labels.  [default: the host name]")
-@click.option("--state", type=FOLDER, help="Where positions are saved.  [default: DIR/.composerkit]")
+@click.option("--follow", "-f", is_flag=True, help="Keep shipping until stopped, and then ship what is left.")
+@click.option(
+    "--releases",
+    type=FOLDER,
+    help="The DIR of this machine's `pull`. Each entry is then labelled with the release that was live here.",
+)
+@click.option(
+    "--worker", metavar="NAME", help="This machine's name in the entries' labels. The default is the host name."
+)
+@click.option(
+    "--state", type=FOLDER, help="Where to remember how far each file has been read. The default is DIR/.composerkit."
+)
 @json_option
 @directory_option
 def command(
     env: str, folder: Path, follow: bool, releases: Path | None, worker: str | None, state: Path | None, as_json: bool
 ) -> None:
-    """Ship Airflow's log folder to Cloud Logging, or to the archive in the bucket.
+    """Send Airflow's log folder to Cloud Logging, or to the archive in the bucket.
 
-    Every line arrives once, however often this is run or killed. On a machine without the project, ENV may be
-    logging://PROJECT/ENVIRONMENT or gs://BUCKET.
+    Run one shipper on each machine. It remembers how far it has read, so every line arrives once, even after a crash.
+    On a machine without the project, ENV can be logging://PROJECT/ENVIRONMENT or gs://BUCKET.
+
+    If an entry is refused or a file cannot be read, the rest is shipped and the exit code is 1.
     """
     from composerkit.operations.ship_logs import ship_logs
 

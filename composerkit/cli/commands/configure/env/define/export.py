@@ -20,21 +20,36 @@ if TYPE_CHECKING:
 )
 @options.environment_argument()
 @click.argument("folder", metavar="DIR", type=click.Path(file_okay=False))
-@click.option("--executor", type=click.Choice(["celery", "kubernetes"]), default="celery", help="Default: celery.")
+@click.option(
+    "--executor",
+    type=click.Choice(["celery", "kubernetes"]),
+    default="celery",
+    show_default=True,
+    help="The executor that runs the tasks.",
+)
 @click.option(
     "--image",
     metavar="NAME[:TAG]",
     default="composerkit-airflow",
-    help="Where you push the image. Default: composerkit-airflow, with Airflow's version as the tag.",
+    show_default=True,
+    help="The name under which you will push the image. Without a tag, Airflow's version is used.",
 )
-@click.option("--service-account", metavar="EMAIL", help="The Google account that pods act as, by Workload Identity.")
-@click.option("--overwrite", is_flag=True, help="Replace files in DIR that differ.")
+@click.option(
+    "--service-account",
+    metavar="EMAIL",
+    help="The Google service account that the pods act as, through Workload Identity.",
+)
+@click.option("--overwrite", is_flag=True, help="Replace files in DIR that have other content.")
 @options.json_option
 @options.directory_option
 def command(
     env: str, folder: str, executor: Executor, image: str, service_account: str | None, overwrite: bool, as_json: bool
 ) -> None:
-    """Write a Dockerfile and values.yaml for the official Airflow Helm chart. Creates nothing in a cluster."""
+    """Write a Dockerfile, and a values.yaml for the official Airflow Helm chart.
+
+    Both go into DIR, and nothing is created in a cluster. The command also prints the Kubernetes Secrets that you must
+    create.
+    """
     from composerkit.operations.env.export.operation import export
 
     result = export(

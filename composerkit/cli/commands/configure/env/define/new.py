@@ -14,14 +14,22 @@ from composerkit.cli.output import say, show_json
     ),
 )
 @click.argument("name")
-@click.option("--from", "original", metavar="ENV", help="Copy this environment's file, all but where it deploys to.")
-@click.option("--bucket", metavar="URL", help="Deploy to this bucket or folder.")
-@click.option("--project", metavar="ID", help="The Google Cloud project of a Composer environment.")
-@click.option("--location", metavar="REGION", help="Its region.")
-@click.option("--composer-name", metavar="NAME", help="Its name in Composer. Default: airflow-NAME.")
-@click.option("--image", metavar="ID", help="A Composer image other than base.yaml's.")
-@click.option("--airflow", metavar="VERSION", help="Plain Airflow of this version, in place of an image.")
-@click.option("--protected/--unprotected", default=None, help="Whether changes need confirming.")
+@click.option(
+    "--from", "original", metavar="ENV", help="Copy the definition of this environment, except for where it deploys to."
+)
+@click.option("--bucket", metavar="URL", help="Deploy to this gs:// bucket or local folder.")
+@click.option("--project", metavar="ID", help="Deploy to a Composer environment in this Google Cloud project.")
+@click.option("--location", metavar="REGION", help="The region of the Composer environment.")
+@click.option(
+    "--composer-name", metavar="NAME", help="The environment's name in Composer. The default is airflow-NAME."
+)
+@click.option("--image", metavar="ID", help="Use this Composer image instead of the one in base.yaml.")
+@click.option("--airflow", metavar="VERSION", help="Use plain Airflow of this version instead of a Composer image.")
+@click.option(
+    "--protected/--unprotected",
+    default=None,
+    help="Whether the environment is protected, so that it takes only committed changes and asks first.",
+)
 @json_option
 @directory_option
 def command(
@@ -36,9 +44,10 @@ def command(
     protected: bool | None,
     as_json: bool,
 ) -> None:
-    """Write environments/NAME.yaml. Creates nothing in the cloud.
+    """Write the definition of a new environment, as environments/NAME.yaml.
 
-    With no bucket and no Composer project, the environment deploys to a folder on this machine.
+    Nothing is created in the cloud until you run `env apply`. If you name neither a bucket nor a Composer project, the
+    environment deploys to a folder on this machine.
     """
     from composerkit.operations.env.new import new_environment
     from composerkit.scaffold.environment import NewEnvironment

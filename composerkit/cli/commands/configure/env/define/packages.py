@@ -9,7 +9,14 @@ from composerkit.cli.output import say, show_json
 @json_option
 @directory_option
 def command(env: str, as_json: bool) -> None:
-    """Print the packages of a live Composer environment's image, for `image_packages`."""
+    """Print the packages that a Composer environment's image comes with.
+
+    Save the list, and name it as `image_packages` in the definition, so that the checks know what the image has. Do so
+    again after each upgrade.
+
+    The environment must be running, on Composer 2.4 or later. Packages that you installed yourself are left out,
+    because they hide the image's own versions.
+    """
     from composerkit.definitions.requirements.image import list_text
     from composerkit.operations.common.context import Context
     from composerkit.platforms.composer.commands import preinstalled_packages

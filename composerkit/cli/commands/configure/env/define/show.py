@@ -9,9 +9,10 @@ from composerkit.cli.output import show_json, show_table
 @json_option
 @directory_option
 def command(env: str, as_json: bool) -> None:
-    """Show the merged definition, and where each value came from.
+    """Show an environment's definition, merged with base.yaml, and where each value came from.
 
-    References stay unresolved, and what looks like a secret is masked.
+    A ${env:NAME} reference is shown as it is written. A value that looks like a secret is masked, but that is a guess,
+    and it can miss one.
     """
     from composerkit.operations.env.describe import as_text, nested, values_of
 

@@ -4,7 +4,9 @@ from composerkit.cli import options
 from composerkit.cli.runner import Runner, changes_something
 
 skip_package_check_option = click.option(
-    "--skip-package-check", is_flag=True, help="Leave package conflicts for Composer to find."
+    "--skip-package-check",
+    is_flag=True,
+    help="Do not resolve the requirements first. Composer's build then finds any conflict.",
 )
 
 
@@ -13,9 +15,15 @@ skip_package_check_option = click.option(
 @skip_package_check_option
 @changes_something("owner", "commit", "settings", "tasks")
 def command(env: str, skip_package_check: bool, runner: Runner) -> None:
-    """Bring an environment in line with its definition, or create it on Composer.
+    """Make an environment's settings match its definition, and create it on Composer if it is missing.
 
-    After an interruption, run it again: it waits for the operation in flight and does the rest.
+    On Composer, this covers the packages, overrides, environment variables and the `composer` block. Variables, pools
+    and connections are set through Airflow's REST API, also on self-hosted Airflow. With `managed: false`, differences
+    are only reported.
+
+    You are asked first if the environment is protected, or if a step would kill running tasks. On a protected
+    environment, such a step waits for those tasks to finish. After an interruption, run the command again. It waits for
+    Composer's running operation, and then does what is left.
     """
     from composerkit.cli.views.env.settings import SettingsView
     from composerkit.operations.env.apply import ApplySettings

@@ -8,12 +8,15 @@ from composerkit.core.errors import Refusal
 
 @click.command("destroy", epilog=options.example("env destroy review", "env destroy review --confirm airflow-review"))
 @options.environment_argument()
-@click.option("--confirm", "typed", metavar="NAME", help="The Composer environment's name, in place of typing it.")
+@click.option(
+    "--confirm", "typed", metavar="NAME", help="The environment's name in Composer, so that you need not type it."
+)
 @changes_something("owner", "destroy")
 def command(env: str, typed: str | None, runner: Runner) -> None:
-    """Delete a Composer environment that is not protected. Its bucket and logs remain.
+    """Delete a Composer environment. Its bucket, snapshots and logs remain.
 
-    Its name must be typed, or passed with --confirm. --yes is not enough.
+    You must type the environment's name in Composer, or pass it with --confirm, because --yes is not enough. An
+    environment that is protected, or that has `managed: false`, is never deleted.
     """
     from composerkit.cli.views.env.lifecycle import DestroyView
     from composerkit.operations.env.lifecycle import Destroy

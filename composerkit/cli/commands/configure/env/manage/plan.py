@@ -10,7 +10,11 @@ from composerkit.cli.runner import Runner, changes_something
 @skip_package_check_option
 @changes_something("owner", "commit", "settings", only_plans=True)
 def command(env: str, skip_package_check: bool, runner: Runner) -> None:
-    """Show what `env apply` would change in an environment."""
+    """Show what `env apply` would change in an environment.
+
+    This only reads. It never shows the values of environment variables, Variables or connections. The exit code is 3 if
+    the apply would be refused.
+    """
     from composerkit.cli.views.env.settings import SettingsView
     from composerkit.operations.env.apply import ApplySettings
 

@@ -13,12 +13,19 @@ from composerkit.cli.runner import Runner, changes_something
     "--skip",
     multiple=True,
     type=click.Choice(["files", "overrides", "env", "packages"]),
-    help="Keep this part as it is. May be repeated.",
+    help="Keep this part as it is now. You can repeat this option.",
 )
-@click.option("--backup/--no-backup", default=True, help="Save a snapshot of the present state first (the default).")
+@click.option(
+    "--backup/--no-backup", default=True, help="First save a snapshot of the present state, which is the default."
+)
 @changes_something("tasks")
 def command(env: str, snapshot: str, skip: tuple[str, ...], backup: bool, runner: Runner) -> None:
-    """Load SNAPSHOT into a Composer environment: its database, settings, dags/, plugins/ and data/."""
+    """Load a snapshot into a Composer environment.
+
+    SNAPSHOT is the path that `env snapshot` printed. Loading it replaces the database, the settings, the packages, and
+    every owner's files under dags/, plugins/ and data/. DAG runs may be repeated. With `managed: false`, the settings
+    are always kept.
+    """
     from composerkit.cli.views.env.lifecycle import RestoreView
     from composerkit.operations.env.snapshots import RestoreSnapshot
 

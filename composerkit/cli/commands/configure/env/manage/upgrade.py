@@ -17,14 +17,38 @@ from composerkit.core.errors import Refusal, WrongUsage
     ),
 )
 @options.environment_argument()
-@click.option("--to", metavar="IMAGE|VERSION", help="The target. Without it, the allowed ones are listed.")
-@click.option("--fix", is_flag=True, help="Only edit the project for the target, and report what is left.")
-@click.option("--abandon", is_flag=True, help="Give up an unfinished upgrade, and unpause what it paused.")
-@click.option("--as", "new_name", metavar="NAME", help="Side by side: the name of the new environment's definition.")
-@click.option("--cut-over", is_flag=True, help="Side by side: let the DAGs run on in the new environment.")
-@click.option("--local", is_flag=True, help="Upgrade the database of this machine's rehearsal, not the real one.")
-@click.option("--skip-deep-check", is_flag=True, help="Do not resolve the packages or import the DAGs here.")
-@options.seconds_option("--wait-for-airflow", 900, "How long the new Airflow may take to parse every DAG.")
+@click.option(
+    "--to",
+    metavar="IMAGE|VERSION",
+    help="An image, an alias or an Airflow version. The newest image that fits is taken. Without this option, "
+    "the possible targets are listed.",
+)
+@click.option(
+    "--fix",
+    is_flag=True,
+    help="Do not upgrade. Edit the project's files for the target, and report what is left for you to do.",
+)
+@click.option("--abandon", is_flag=True, help="Cancel an unfinished upgrade, and unpause the DAGs that it paused.")
+@click.option(
+    "--as",
+    "new_name",
+    metavar="NAME",
+    help="The name of the new environment's definition. The default is ENV-af3 or ENV-c3.",
+)
+@click.option(
+    "--cut-over",
+    is_flag=True,
+    help="Move the running DAGs to the new environment. Without this option, it is a paused trial copy.",
+)
+@click.option(
+    "--local", is_flag=True, help="Upgrade the database of the local copy that `up ENV` runs, not the real environment."
+)
+@click.option(
+    "--skip-deep-check",
+    is_flag=True,
+    help="Do not resolve the packages or load the DAGs on this machine. The report then says what it has not checked.",
+)
+@options.seconds_option("--wait-for-airflow", 900, "How long to wait for the new Airflow to parse every DAG.")
 @changes_something("owner", "commit", "tasks", "upgrade", "fix")
 def command(
     env: str,
@@ -38,9 +62,14 @@ def command(
     wait_for_airflow: float,
     runner: Runner,
 ) -> None:
-    """Report what a newer image or Airflow would break, then upgrade with a way back.
+    """Report what a newer image or Airflow would break, and then upgrade.
 
-    After an interruption, run it again, from any machine: it does the rest.
+    An error in the report stops the upgrade, and --dry-run prints the report alone. Within one Composer generation and
+    one major Airflow version, the environment is upgraded in place, after a snapshot. Otherwise a new environment is
+    created beside it. For self-hosted Airflow or `managed: false`, you get the report and a list of steps, and the exit
+    code is 3.
+
+    After an interruption, run the same command again from any checkout, and it does what is left.
     """
     from composerkit.cli.views.env.upgrade import UpgradeView, show_targets
     from composerkit.operations.env.upgrade.operation import abandon_upgrade, list_targets, upgrade_to
