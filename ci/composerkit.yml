@@ -1,28 +1,39 @@
 # composerkit's pipeline for GitLab: checks, a plan on merge requests, then dev, staging and prod.
-# docs/gitlab.md in composerkit's repository explains the jobs and the login.
+# docs/guides/set-up/gitlab.md in composerkit's repository explains the jobs and the login.
 spec:
   inputs:
     composerkit:
-      description: Git URL to install composerkit from, ending in @TAG or @COMMIT. Empty if the image has it.
+      description: >-
+        The git URL to install composerkit from, ending in `@TAG` or `@COMMIT`. Leave it empty if the image already has
+        `composerkit[testing]`.
     folder:
-      description: The folder that holds environments/, ending in a slash. Empty for the repository's root.
+      description: >-
+        The folder that holds `environments/`, ending in a slash, such as `airflow/`. Leave it empty for the
+        repository's root.
       default: ""
       regex: ^(.+/)?$
     dev:
-      description: The environment that the default branch reaches first. Empty for none.
+      description: The environment that the default branch is deployed to first. Leave it empty if you have none.
       default: dev
     staging:
-      description: The environment that it reaches next, and from which prod is promoted. Empty for none.
+      description: >-
+        The environment that is deployed next, and that prod is promoted from. If you leave it empty, prod is deployed
+        from the sources.
       default: staging
     prod:
-      description: The environment that is deployed by hand. Empty for none.
+      description: The environment that is deployed by hand. Leave it empty if you have none.
       default: prod
     review:
-      description: A Composer environment's definition, which each merge request may start a copy of. Empty for none.
+      description: >-
+        The definition of a Composer environment that each merge request may start a copy of. Leave it empty for no
+        review environments.
       default: ""
     review_lifetime: {description: How long a review environment lives after its last deploy., default: 1 day}
     identity_provider:
-      description: projects/NUMBER/locations/global/workloadIdentityPools/POOL/providers/ID. Empty for no login.
+      description: >-
+        The provider for logging in without keys, as
+        `projects/NUMBER/locations/global/workloadIdentityPools/POOL/providers/ID`. If you leave it empty, the jobs use
+        whatever credentials the runner has.
       default: ""
       regex: ^(projects/\d+/locations/global/workloadIdentityPools/[^/]+/providers/[^/]+)?$
     plan_account: {description: The service account that reads dev's and staging's buckets for a plan., default: ""}
@@ -31,19 +42,25 @@ spec:
     staging_account: {description: The service account that deploys to staging., default: ""}
     prod_account: {description: The service account that deploys to prod., default: ""}
     test_packages:
-      description: What the tests need beyond pytest, as arguments of `uv pip install`.
+      description: >-
+        What the tests need when they run with plain pytest, written as arguments of `uv pip install`,
+        such as `-r requirements-dev.txt`.
       default: ""
     integration_tests:
       description: The folder of the tests that need a bucket. All other tests are unit tests.
       default: tests/integration
     requirements:
-      description: Airflow's requirements file. A change to it starts a new cache.
+      description: Airflow's requirements file. A change to it, or to `base.yaml`, starts a new cache.
       default: requirements.txt
     timeout:
-      description: The limit of jobs that log in. Their ID token lasts as long, so it must outlast an apply.
+      description: >-
+        The time limit of the jobs that log in. Their ID token expires with it, so it must outlast an apply or an
+        upgrade. A runner's own limit may be lower.
       default: 3h
-    image: {description: An image with git and Python 3.11 or later., default: "python:3.11"}
-    emulator_image: {description: An image that runs fake-gcs-server., default: "fsouza/fake-gcs-server:1.54.0"}
+    image:
+      description: The image of the jobs. It needs git and Python 3.11 or later, and may have composerkit installed.
+      default: "python:3.11"
+    emulator_image: {description: The image that runs fake-gcs-server., default: "fsouza/fake-gcs-server:1.54.0"}
 ---
 stages: [lint, test, integration, plan, dev, staging, prod, operate]
 

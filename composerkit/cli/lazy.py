@@ -16,8 +16,9 @@ class GuardOption(click.Option):
 
 class _GuardedCommand(click.Command):
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        options = [param for param in self.get_params(ctx) if isinstance(param, click.Option)]
         for heading, guards in (("Options", False), ("Guards (each flag overrides one safety check)", True)):
-            params = (param for param in self.get_params(ctx) if isinstance(param, GuardOption) == guards)
+            params = (option for option in options if isinstance(option, GuardOption) == guards)
             with formatter.section(heading):
                 formatter.write_dl([row for param in params if (row := param.get_help_record(ctx))])
 

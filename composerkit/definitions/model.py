@@ -1,7 +1,7 @@
 """One environment's definition, merged over base.yaml. In the Composer block, None means "not declared".
 
 A field that is `Annotated` with a description is a key of the definition. Its reading, its place in the JSON Schema
-and its row in the manual all follow from that line.
+and its row in the manual all follow from that line. Its links start at docs/reference/.
 """
 
 from pathlib import Path
@@ -22,12 +22,14 @@ TextOrJson = Annotated[str, "Any value. A map or a list becomes JSON, as Airflow
 
 
 class Workload(Struct, frozen=True, kw_only=True):
-    count: Annotated[int | None, "How many run. The worker takes the next two instead."] = None
-    min_count: Annotated[int | None, "The fewest workers."] = None
-    max_count: Annotated[int | None, "The most workers."] = None
-    cpu: Annotated[float | None, "Virtual CPUs for each."] = None
-    memory_gb: Annotated[float | None, "Memory for each."] = None
-    storage_gb: Annotated[float | None, "Disk space for each."] = None
+    count: Annotated[int | None, "How many of them run. For the worker, use `min_count` and `max_count` instead."] = (
+        None
+    )
+    min_count: Annotated[int | None, "The smallest number of workers."] = None
+    max_count: Annotated[int | None, "The largest number of workers."] = None
+    cpu: Annotated[float | None, "The number of virtual CPUs for each."] = None
+    memory_gb: Annotated[float | None, "The memory for each, in GB."] = None
+    storage_gb: Annotated[float | None, "The disk space for each, in GB."] = None
 
 
 class Workloads(Struct, frozen=True, kw_only=True):
@@ -39,52 +41,83 @@ class Workloads(Struct, frozen=True, kw_only=True):
 
 
 class Network(Struct, frozen=True, kw_only=True):
-    network: Annotated[str | None, "The VPC network."] = None
-    subnetwork: Annotated[str | None, "Its subnetwork."] = None
-    attachment: Annotated[str | None, "A network attachment, in place of those two."] = None
-    private_ip: Annotated[bool | None, "Whether the environment has private addresses only."] = None
+    network: Annotated[str | None, "The VPC network. On Composer 2 it is fixed at creation."] = None
+    subnetwork: Annotated[str | None, "The subnetwork of that network. On Composer 2 it is fixed at creation."] = None
+    attachment: Annotated[str | None, "A network attachment, instead of `network` and `subnetwork`."] = None
+    private_ip: Annotated[
+        bool | None, "Whether the environment has only private addresses. On Composer 2 this is fixed at creation."
+    ] = None
     private_builds: Annotated[bool | None, "Whether packages are installed with no access to the internet."] = None
-    internal_range: Annotated[str | None, "The address range of Composer's own components."] = None
-    tags: Annotated[tuple[str, ...] | None, "Network tags."] = None
-    allowed_ips: Annotated[tuple[str, ...] | None, "The address ranges that may reach the web server."] = None
+    internal_range: Annotated[
+        str | None, "The address range of Composer's own components. It is fixed at creation."
+    ] = None
+    tags: Annotated[tuple[str, ...] | None, "The network tags. They are fixed at creation."] = None
+    allowed_ips: Annotated[
+        tuple[str, ...] | None, "The address ranges that may reach Airflow's web server and its REST API."
+    ] = None
 
 
 class Maintenance(Struct, frozen=True, kw_only=True):
-    start: Annotated[str, "HH:MM in UTC."]
-    hours: Annotated[float, "How long each slot lasts."]
-    days: Annotated[tuple[Weekday, ...], "Every day by default."] = ("MO", "TU", "WE", "TH", "FR", "SA", "SU")
+    start: Annotated[str, "When each window starts, as HH:MM in UTC."]
+    hours: Annotated[float, "How many hours each window lasts."]
+    days: Annotated[tuple[Weekday, ...], "The days that have a window. By default, every day has one."] = (
+        "MO",
+        "TU",
+        "WE",
+        "TH",
+        "FR",
+        "SA",
+        "SU",
+    )
 
 
 class Snapshots(Struct, frozen=True, kw_only=True):
-    enabled: Annotated[bool, "Whether they are taken."] = True
-    location: Annotated[str | None, "The `gs://` folder that holds them."] = None
-    schedule: Annotated[str | None, "A cron expression."] = None
-    time_zone: Annotated[str, "A fixed offset, such as `UTC+01`."] = "UTC"
+    enabled: Annotated[bool, "Whether the snapshots are taken."] = True
+    location: Annotated[str | None, "The `gs://` folder that holds the snapshots."] = None
+    schedule: Annotated[str | None, "When to take them, as a cron expression."] = None
+    time_zone: Annotated[str, "The schedule's time zone, as a fixed offset such as `UTC+01`."] = "UTC"
 
 
 class Composer(Struct, frozen=True, kw_only=True):
-    project: Annotated[str, "The Google Cloud project's id."]
+    project: Annotated[str, "The id of the Google Cloud project."]
     location: Annotated[str, "The region, such as `europe-west1`."]
     name: Annotated[str, "The environment's name in Composer."]
-    managed: Annotated[bool, "`false` when Terraform owns the environment: `env apply` then changes nothing."] = True
+    managed: Annotated[
+        bool,
+        "Write `false` if Terraform or another tool manages the environment. `env apply` then only reports "
+        "differences.",
+    ] = True
     mode: Annotated[
-        Literal["development"] | None, "Development mode can hibernate. It needs Airflow 3, and is fixed at creation."
+        Literal["development"] | None,
+        "In development mode, an environment can hibernate. The mode needs Airflow 3, and is fixed at creation.",
     ] = None
-    service_account: Annotated[str | None, "The email address of the account that the environment runs as."] = None
+    service_account: Annotated[
+        str | None,
+        "The email address of the account that the environment runs as. You need it to create an environment, and "
+        "it is fixed from then on.",
+    ] = None
     size: Annotated[Size | None, "The environment's size."] = None
-    workloads: Annotated[Workloads | None, "Counts and sizes of the components."] = None
-    network: Annotated[Network | None, "How the environment is connected."] = None
+    workloads: Annotated[Workloads | None, "The number and size of Airflow's components."] = None
+    network: Annotated[Network | None, "How the environment is connected to your network."] = None
     maintenance: Annotated[
-        Maintenance | None, "When Google may update the environment: slots of 4 hours or more, 12 hours a week."
+        Maintenance | None,
+        "When Google may update the environment. Each window must last at least 4 hours, and together they must "
+        "give 12 hours a week.",
     ] = None
-    resilience: Annotated[Literal["standard", "high"] | None, "Whether it runs in more than one zone."] = None
-    snapshots: Annotated[Snapshots | None, "Scheduled snapshots."] = None
-    lineage: Annotated[bool | None, "Whether to report data lineage."] = None
+    resilience: Annotated[
+        Literal["standard", "high"] | None, "With `high`, the environment runs in more than one zone."
+    ] = None
+    snapshots: Annotated[Snapshots | None, "Snapshots that Composer takes on a schedule."] = None
+    lineage: Annotated[bool | None, "Whether Composer reports data lineage."] = None
     database_retention_days: Annotated[
-        int | None, "How long Composer 3 keeps run history: 30 to 730 days, or 0 for ever. Its own default is 60."
+        int | None,
+        "How long Composer 3 keeps the history of runs. Give 30 to 730 days, or 0 to keep it for ever. Composer's "
+        "own default is 60.",
     ] = None
-    kms_key: Annotated[str | None, "The resource name of a customer-managed encryption key. Fixed at creation."] = None
-    labels: Annotated[dict[str, str], "A map of labels."] = {}
+    kms_key: Annotated[
+        str | None, "The resource name of a customer-managed encryption key. It is fixed at creation."
+    ] = None
+    labels: Annotated[dict[str, str], "The environment's labels, as a map."] = {}
 
     @property
     def resource(self) -> str:
@@ -92,32 +125,46 @@ class Composer(Struct, frozen=True, kw_only=True):
 
 
 class Logging(Struct, frozen=True, kw_only=True):
-    project: Annotated[str, "The Google Cloud project that gets them."]
+    project: Annotated[str, "The Google Cloud project that receives the logs."]
 
 
 class DeclaredPool(Struct, frozen=True, kw_only=True):
-    slots: Annotated[int, "How many tasks run at once, or -1 for no limit."]
-    description: Annotated[str | None, "Shown in Airflow's UI."] = None
-    include_deferred: Annotated[bool, "Whether deferred tasks take slots."] = False
+    slots: Annotated[
+        int,
+        "How many tasks can run at once. On Airflow 3, -1 means no limit. Airflow 2's REST API fails on such a "
+        "pool, so give a large number there.",
+    ]
+    description: Annotated[str | None, "The text that Airflow's UI shows. If you give none, the present one stays."] = (
+        None
+    )
+    include_deferred: Annotated[bool, "Whether deferred tasks take up slots."] = False
 
 
 class StandIns(Struct, frozen=True, kw_only=True):
-    connections: Annotated[dict[str, TextOrJson], "Connections, by id."] = {}
-    variables: Annotated[dict[str, TextOrJson], "Variables, by name."] = {}
+    connections: Annotated[dict[str, TextOrJson], "Stand-ins for connections, by id."] = {}
+    variables: Annotated[dict[str, TextOrJson], "Stand-ins for Variables, by name."] = {}
 
 
 class Retention(Struct, frozen=True, kw_only=True):
-    releases: Annotated[int, "How many of the newest releases stay."] = 20
-    days: Annotated[int, "How many days a release stays."] = 30
+    releases: Annotated[int, "How many of the newest releases are kept."] = 20
+    days: Annotated[int, "For how many days a release is kept."] = 30
 
 
 class Generator(Struct, frozen=True, kw_only=True):
     """Paths are as typed. Exactly one of `parameters` and `variable` is set."""
 
-    template: Annotated[str, "A Jinja template."]
-    to: Annotated[str, "Each file's path, which may use the parameters and `{{ environment }}`."]
-    parameters: Annotated[str | None, "A JSON or YAML file, a folder of them, or a pattern."] = None
-    variable: Annotated[str | None, "In place of `parameters`: the name of a list under `variables`."] = None
+    template: Annotated[str, "The path of a Jinja template. It can include and import the templates beside it."]
+    to: Annotated[str, "The path of each generated file. It can use the parameters and `{{ environment }}`."]
+    parameters: Annotated[
+        str | None,
+        "A JSON or YAML file, a folder of them, or a pattern such as `exports/*.yaml`. A file holds one set of "
+        "parameters, or a list of sets. In a list, a lone `orders` stands for `{name: orders}`. Git must ignore all "
+        "of these files or none.",
+    ] = None
+    variable: Annotated[
+        str | None,
+        "The name of a list under `variables`, instead of `parameters`. It may not come from a file that git ignores.",
+    ] = None
     location: Location = Location("environments/base.yaml")
 
 
@@ -126,77 +173,124 @@ class Environment(Struct, frozen=True, kw_only=True):
 
     name: str
     root: Path
-    owner: Annotated[str, f"This repository's name in a bucket that others may share: {OWNER_RULE}."]
+    owner: Annotated[
+        str,
+        f"This repository's [name in the bucket](../concepts/owners.md), which others may share. It has {OWNER_RULE}.",
+    ]
     protected: Annotated[
-        bool, "Changes are shown and confirmed first, and must come from a commit that descends from the live one."
+        bool,
+        "A [protected environment](../concepts/protected.md) asks before each change, and takes only a commit that "
+        "descends from the live one.",
     ] = False
     image: Annotated[
-        str | None, "A Composer 2 or 3 image, or an alias such as `composer-3-airflow-2`. Composer's rules apply."
+        str | None,
+        "A Composer 2 or 3 image, or an alias such as `composer-3-airflow-2`. The checks then apply Composer's rules.",
     ] = None
     airflow: Annotated[
         str | None,
-        "A release of plain Airflow, such as `3.3.1`, in place of `image`. "
-        "With neither, only the rules that need no version run.",
+        "A version of plain Airflow, such as `3.3.1`, instead of `image`. If you give neither, only the rules that "
+        "need no version are checked.",
     ] = None
     # Once read, a folder is absolute.
     bucket: Annotated[
         str | None,
-        "`gs://NAME`, or a folder such as `./.composerkit/local/bucket`. By default it is looked up from `composer`.",
+        "Where the files go, as `gs://NAME` or as a folder such as `./.composerkit/local/bucket`. If you leave it "
+        "out, the bucket of the `composer` environment is looked up. If you give both, `pip_conf` still goes to "
+        "Composer's own bucket.",
     ] = None
     composer: Annotated[
         Composer | None,
-        "The [Composer environment](#the-composer-block). One of `bucket` and `composer` is required.",
+        "The Composer environment to deploy to. A key that you leave out of this block keeps its live value. You "
+        "must give `bucket`, `composer` or both.",
     ] = None
     sources: Annotated[
         tuple[Source, ...],
-        "[What goes where](sources.md) in the bucket. By default `dags`, and `plugins` if it exists. `to` is `dags`, "
-        "`plugins`, `data` or below. A single file keeps its name if `to` is one of those three or ends in `/`.",
+        "A list that says [which files go where](../guides/set-up/sources.md) in the bucket. By default, `dags` "
+        "goes to `dags`, and `plugins` goes to `plugins` if that folder exists.",
     ] = ()
-    requirements: Annotated[Path | None, "The [requirements file](#requirements). There is no default."] = None
+    requirements: Annotated[
+        Path | None,
+        "The path of the [requirements file](../guides/set-up/environments.md#requirements) for Airflow. There is "
+        "no default. Markers are evaluated for Linux and the image's Python, or 3.11 for plain Airflow. A local "
+        "`-c` file limits the packages that you name, but not their dependencies.",
+    ] = None
     image_packages: Annotated[
         Path | None,
-        "The [image's packages](rules.md#the-images-packages), as `pip list` or `pip freeze` prints them.",
+        "The path of a [list of the image's packages](../guides/set-up/environments.md#requirements), as `env "
+        "packages`, `pip list` or `pip freeze` prints it.",
     ] = None
     test_packages: Annotated[
-        tuple[str, ...], "What [`test`](developing.md#test) installs beside pytest, such as `pytest-mock>=3`."
+        tuple[str, ...],
+        "The packages that [your tests](../guides/develop/run-and-test.md#running-the-tests) need beside pytest, "
+        "such as `pytest-mock>=3`. They are never deployed.",
     ] = ()
     pip_conf: Annotated[
-        Path | None, "A `pip.conf` that names a private index, for the package check and Composer's build."
+        Path | None,
+        "The path of a `pip.conf` that names a private package index. The checks, `up` and Composer's build use it.",
     ] = None
     overrides: Annotated[
         dict[str, dict[str, str]],
-        "Airflow options: `core: {parallelism: 32}` or `core-parallelism: 32`, in any letter case.",
+        "Airflow's configuration options, written as `core: {parallelism: 32}` or as `core-parallelism: 32`, in any "
+        "letter case.",
     ] = {}
-    env: Annotated[dict[str, str], "Environment variables. `${env:NAME}` takes a [value](#values) from outside."] = {}
-    env_file: Annotated[tuple[str, ...], "Dotenv files with more of them. `env` wins."] = ()
-    variables: Annotated[dict[str, TextOrJson], "Airflow Variables. A map or a list is stored as JSON."] = {}
+    env: Annotated[
+        dict[str, str],
+        "Environment variables for Airflow. Write `${env:NAME}` to [keep a secret out of the "
+        "file](../guides/set-up/environments.md#secrets).",
+    ] = {}
+    env_file: Annotated[
+        tuple[str, ...],
+        "Dotenv files with more environment variables. `env` wins over them. An environment's list replaces that of "
+        "`base.yaml`, so name both files to get both.",
+    ] = ()
+    variables: Annotated[dict[str, TextOrJson], "Airflow Variables, by name. A map or a list is stored as JSON."] = {}
     variables_file: Annotated[
-        tuple[str, ...], "Files with more of them: JSON as `airflow variables export` writes it, or YAML."
+        tuple[str, ...],
+        "Files with more Variables, in YAML or in the JSON that `airflow variables export` writes. `variables` wins "
+        "over them.",
     ] = ()
     pools: Annotated[
         dict[str, DeclaredPool],
-        "[Pools](#pools-and-connections), by name: a number, or `slots`, `description` and `include_deferred`.",
+        "Airflow's [pools](../guides/set-up/environments.md#pools-and-connections), by name. Each is a number of "
+        "slots, or a map. You can declare `default_pool`, but it is never removed, and its description cannot "
+        "change.",
     ] = {}
     # Each is a URI or JSON, as Airflow reads it from AIRFLOW_CONN_<ID>.
     connections: Annotated[
-        dict[str, TextOrJson], "[Connections](#pools-and-connections), by id: a URI, or a map of Airflow's fields."
+        dict[str, TextOrJson],
+        "Airflow's [connections](../guides/set-up/environments.md#pools-and-connections), by id. Each is a URI, or "
+        "a map with `conn_type`, `host`, `port`, `schema`, `login`, `password`, `extra` and `description`.",
     ] = {}
-    stand_ins: Annotated[StandIns, "What DAGs read at parse time from a secrets backend; on this machine only."] = (
-        field(default_factory=StandIns)
-    )
-    generate: Annotated[tuple[Generator, ...], "Templates to [generate DAG files](generate.md) from."] = ()
+    stand_ins: Annotated[
+        StandIns,
+        "Values that [stand in for a secrets backend](../guides/develop/check.md#values-from-a-secrets-backend) in "
+        "the deep check, `run`, `test` and `up`. They win over declared values, and are never deployed.",
+    ] = field(default_factory=StandIns)
+    generate: Annotated[
+        tuple[Generator, ...], "A list of templates to [generate DAG files](../guides/develop/generate.md) from."
+    ] = ()
     read_only: Annotated[
         tuple[str, ...],
-        "In `base.yaml` only: options that no environment may set or remove, as `section.option` with `*` wildcards.",
+        "Airflow options that no environment may set or remove, written as `section.option`, with `*` as a "
+        "wildcard. This key goes only in `base.yaml`.",
     ] = ()
     silence: Annotated[
-        tuple[str, ...], "[Warnings to leave out](rules.md#silencing-a-warning), as `RULE` or `RULE:PATH`."
+        tuple[str, ...],
+        "The [findings to silence](../guides/develop/check.md#silencing-a-finding), each as `RULE` or `RULE:PATH`.",
     ] = ()
-    airflow_url: Annotated[str | None, "Where a self-hosted Airflow answers."] = None
-    logging: Annotated[Logging | None, "Sends a self-hosted environment's logs to Cloud Logging."] = None
-    retention: Annotated[Retention, "A release is dropped once it is outside both limits."] = field(
-        default_factory=Retention
-    )
+    airflow_url: Annotated[
+        str | None, "The address of a self-hosted Airflow's web server, for the commands that use its REST API."
+    ] = None
+    logging: Annotated[
+        Logging | None,
+        "With this block, a self-hosted environment's [logs](../guides/operate/logs.md) go to Cloud Logging instead "
+        "of the bucket.",
+    ] = None
+    retention: Annotated[
+        Retention,
+        "How long the bucket [keeps old releases](../concepts/releases.md#retention). A release is dropped once it "
+        "is outside both limits.",
+    ] = field(default_factory=Retention)
     origins: dict[tuple[str, ...], Location] = {}
     # The overrides and `env` values that the environment's own file sets or removes, as opposed to base.yaml.
     own_settings: dict[tuple[str, ...], Location] = {}

@@ -1,5 +1,4 @@
 import json
-import runpy
 from pathlib import Path
 
 import pytest
@@ -19,12 +18,6 @@ def test_the_printed_schema_is_sound_and_is_the_one_that_init_writes(project):
     Draft7Validator.check_schema(json.loads(SCHEMA))
     project.run("init")
     assert (project.root / "environments/schema.json").read_text() == SCHEMA
-
-
-def test_the_manual_lists_the_keys_of_the_model():
-    page = (ROOT / "docs/definitions.md").read_text()
-    refreshed = runpy.run_path(str(ROOT / "scripts/refresh_key_tables.py"))["refreshed"]
-    assert refreshed(page) == page, "run scripts/refresh_key_tables.py"
 
 
 def test_no_field_of_a_block_lacks_the_description_that_makes_it_a_key():

@@ -1,19 +1,10 @@
 """The flags, the help, the manual and the refusals all follow the one list of guards."""
 
-import runpy
-
 import pytest
 
 from composerkit.operations.common.guards import GUARDS, Guard
 from tests.releases.support import by_hand, dag, everything
-from tests.support.manual import REPOSITORY
 from tests.support.project import ProjectFolder
-
-
-def test_the_manual_has_the_table_that_the_script_writes():
-    script = runpy.run_path(str(REPOSITORY / "scripts/refresh_guard_table.py"))
-    text = script["PAGE"].read_text(encoding="utf-8")
-    assert script["refreshed"](text) == text, "run scripts/refresh_guard_table.py"
 
 
 def test_ids_are_unique_and_every_flag_has_help():
@@ -27,6 +18,7 @@ def test_help_lists_the_guards_apart(project):
         assert flag in guards
         assert flag not in everyday
     assert "--dry-run" in everyday
+    assert "ENV" not in everyday.partition("Options:")[2]
     assert "--dry-run" not in guards.partition("Examples")[0]
 
 

@@ -135,7 +135,7 @@ def test_outside_git_credentials_stay_home_unless_named(project):
 def test_the_plan_says_in_one_line_what_stayed_home(repo):
     repo.commit({"dags/prod.env": "A=1", "dags/credentials.json": "{}"})
     touch(repo, "dags/local_try.py", "dags/__pycache__/a.pyc", "dags/out/__pycache__/b.pyc", "dags/.DS_Store")
-    line = "Stayed home: dags/local_try.py (ignored by git); dags/prod.env (named like a file of secrets)."
+    line = "Left out: dags/local_try.py (ignored by git); dags/prod.env (named like a file of secrets)."
     for _ in ("with changes", "with none"):
         assert line in repo.run("sync", "local").output.splitlines()
     assert live(repo) == ["a.py", "credentials.json"]

@@ -14,7 +14,7 @@ HOME_REASONS: dict[HomeReason, str] = {
     "ignored": "ignored by git",
     "secret": "named like a file of secrets",
     "credentials": "named like credentials",
-    "link": "linked to what stays home",
+    "link": "a link to a file that is left out",
     "packages": "installed packages",
 }
 
@@ -56,7 +56,7 @@ def _show_stayed_home(stayed_home: tuple[StayedHome, ...], *, verbose: bool, err
         if (paths := list(dict.fromkeys(each.path for each in stayed_home if each.reason == reason)))
     ]
     if groups:
-        say(f"Stayed home: {'; '.join(groups)}.", err=err)
+        say(f"Left out: {'; '.join(groups)}.", err=err)
 
 
 def result_line(plan: ReleasePlan, result: Published) -> str:

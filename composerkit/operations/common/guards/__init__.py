@@ -33,7 +33,7 @@ Scope = Literal[
 class Guard(Struct, frozen=True, kw_only=True):
     id: str
     scope: Scope
-    refuses: str  # for the manual
+    refuses: str  # when it does, for the manual
     flag: str | None = None
     help: str = ""
     names_owner: bool = False  # the flag takes an owner's name, which the check looks at itself
@@ -79,27 +79,30 @@ GUARDS = (
     Guard(
         id="lock",
         scope="lock",
-        refuses="Any change, after `lock ENV` and until `unlock ENV`",
+        refuses="The environment is locked. That holds from `lock ENV` until `unlock ENV`.",
         flag="--ignore-lock",
         help="Go ahead although the environment is locked.",
         check=commits.locked,
     ),
     Guard(
-        id="other-lock", scope="lock", refuses="Replacing a lock that another person set, or that has another message"
+        id="other-lock",
+        scope="lock",
+        refuses="`lock` would replace a lock that another person set, or one with another message. Run `unlock` first.",
     ),
     Guard(
         id="other-remote",
         scope="owner",
-        refuses="An owner name that is used from another git remote",
+        refuses="This owner's name is already used from another git remote, so two repositories may have chosen the "
+        "same name.",
         flag="--take-over",
-        help="Take from this owner the files, settings or name that you now use.",
+        help="Take the files, settings or name that you now use from this owner.",
         names_owner=True,
         check=commits.other_remote,
     ),
     Guard(
         id="conflict",
         scope="owner",
-        refuses="Other content for a file that another owner deploys",
+        refuses="Another owner deploys the same file with other content.",
         flag="--take-over",
         names_owner=True,
         check_files=files.conflicts,
@@ -107,19 +110,19 @@ GUARDS = (
     Guard(
         id="unknown-owner",
         scope="owner",
-        refuses="Taking over from, or retiring, an owner that the bucket does not have",
+        refuses="`--take-over` or `--retire` names an owner that the bucket does not have.",
         check_files=files.unknown_owners,
     ),
     Guard(
         id="file-and-folder",
         scope="owner",
-        refuses="A name that would be both a file and a folder",
+        refuses="One name would be both a file and a folder in the bucket.",
         check_files=files.files_in_the_way,
     ),
     Guard(
         id="uncommitted",
         scope="commit",
-        refuses="Files or settings that are not a commit's, on a protected environment",
+        refuses="The environment is protected, and the files or settings differ from the commit.",
         flag="--allow-dirty",
         help="Go ahead with uncommitted changes on a protected environment.",
         check=commits.uncommitted,
@@ -127,7 +130,7 @@ GUARDS = (
     Guard(
         id="rolled-back",
         scope="commit",
-        refuses="A commit that was rolled back",
+        refuses="The commit was rolled back before.",
         flag="--redeploy",
         help="Go ahead with a commit that was rolled back.",
         check=commits.rolled_back,
@@ -135,7 +138,7 @@ GUARDS = (
     Guard(
         id="older",
         scope="commit",
-        refuses="A commit that is older than the live one",
+        refuses="The commit is older than the live one.",
         flag="--allow-older",
         help="Go ahead with a commit that is older than the live one.",
         check=commits.older,
@@ -143,7 +146,7 @@ GUARDS = (
     Guard(
         id="diverged",
         scope="commit",
-        refuses="A commit that is not known to descend from the live one, on a protected environment",
+        refuses="The environment is protected, and the commit is not known to descend from the live one.",
         flag="--allow-diverged",
         help="Go ahead with a commit that is not known to descend from the live one.",
         check=commits.diverged,
@@ -151,139 +154,165 @@ GUARDS = (
     Guard(
         id="incomplete",
         scope="files",
-        refuses="Git LFS pointers; an incomplete checkout, where it removes a file or the environment is protected",
+        refuses="The sources hold Git LFS pointers instead of files. Or the checkout is incomplete, and either a "
+        "live file would be removed or the environment is protected.",
         flag="--allow-incomplete",
-        help="Deploy from a checkout that lacks files of its commit.",
+        help="Deploy from a checkout that lacks some files of its commit.",
         check_files=files.incomplete,
     ),
     Guard(
         id="mass-delete",
         scope="files",
-        refuses="Removing more than half of the live release, from three files up",
+        refuses="More than half of the live release would be removed, and at least three files.",
         flag="--allow-mass-delete",
-        help="Remove most of the live release.",
+        help="Go ahead although most of the live release would be removed.",
         check_files=files.mass_delete,
     ),
     Guard(
         id="stayed-home",
         scope="files",
-        refuses="Removing a live file only because it now stays home",
+        refuses="A live file would be removed only because it is now left out, for example because git ignores it. "
+        "To keep it, list it under `built`. To remove it, exclude it or delete your copy.",
         check_files=files.stayed_home,
     ),
-    Guard(id="dag-id", scope="files", refuses="A DAG id that another owner uses", check_files=files.dag_ids),
+    Guard(
+        id="dag-id", scope="files", refuses="Another owner already uses one of your DAG ids.", check_files=files.dag_ids
+    ),
     Guard(
         id="worker-settings",
         scope="files",
-        refuses="A setting for workers that another owner gives another value",
+        refuses="Another owner gives one of your settings for self-hosted workers another value.",
         check_files=files.worker_settings,
     ),
     Guard(
         id="unowned",
         scope="files",
-        refuses="Removing objects that nobody owns; they are listed and left",
+        refuses="Files that nobody owns are listed and left in place. The command goes on.",
         flag="--prune",
-        help="Also remove objects that nobody owns under the mapped folders.",
+        help="Also remove files that nobody owns from the folders that you deploy to, except under data/.",
     ),
     Guard(
         id="left-over",
         scope="files",
-        refuses="Removing another owner's files; they are left",
+        refuses="Another owner's files are left in place, even if that owner is gone. The command goes on.",
         flag="--retire",
-        help="Take over everything of this owner, and remove what you do not deploy.",
+        help="Take over all of this owner's files, and remove those that you do not deploy.",
         names_owner=True,
     ),
     Guard(
         id="damaged",
         scope="files",
-        refuses="Deploying over a damaged manifest",
+        refuses="The bucket's record of a release is damaged.",
         flag="--repair",
-        help="Store the release anew, in place of a damaged manifest or pack.",
+        help="Store the release again, in place of a damaged record or copy.",
     ),
-    Guard(id="partial-protected", scope="sources", refuses="`sync ENV PATH...` on a protected environment"),
+    Guard(
+        id="partial-protected",
+        scope="sources",
+        refuses="`sync ENV PATH...` would ship only some files to a protected environment.",
+    ),
     Guard(
         id="partial-base",
         scope="sources",
-        refuses="`sync ENV PATH...` with no live release, or where other files have drifted from it",
+        refuses="`sync ENV PATH...` has no live release to build on, or other files in the bucket differ from that "
+        "release.",
     ),
-    Guard(id="watch-protected", scope="sources", refuses="`sync --watch` on a protected environment"),
+    Guard(id="watch-protected", scope="sources", refuses="`sync --watch` was started for a protected environment."),
     Guard(
         id="watch-undoes",
         scope="sources",
-        refuses="`sync --watch` without `--yes`, where a save undoes a colleague's unmerged work",
+        refuses="A save under `sync --watch` would undo a colleague's unmerged work, and the watch was started "
+        "without `--yes`.",
         check_files=files.undoing_unasked,
     ),
     Guard(
         id="syntax",
         scope="sources",
-        refuses="A Python file that does not compile",
+        refuses="A changed Python file that Airflow would load does not compile. This can also mean that it needs a "
+        "newer Python than the one that runs composerkit.",
         flag="--skip-syntax-check",
-        help="Deploy Python files that do not compile here.",
+        help="Deploy Python files that do not compile on this machine.",
     ),
     Guard(
         id="other-sources",
         scope="promotion",
-        refuses="A promotion between environments that map other files",
+        refuses="The two environments have different sources or requirements.",
         flag="--allow-other-sources",
-        help="Promote although the two environments map other files.",
+        help="Promote although the two environments have different sources or requirements.",
     ),
     Guard(
-        id="source-empty", scope="promotion", refuses="Promoting from an environment where this owner has nothing live"
+        id="source-empty",
+        scope="promotion",
+        refuses="This owner has nothing live in the environment that you promote from.",
     ),
     Guard(
         id="source-unfinished",
         scope="promotion",
-        refuses="Promoting from an environment whose last deploy has not finished",
+        refuses="The last deploy to the environment that you promote from has not finished.",
     ),
     Guard(
         id="source-drifted",
         scope="promotion",
-        refuses="Promoting from an environment that has drifted from its release",
+        refuses="The bucket that you promote from differs from its release, so the release is not what was tested "
+        "there.",
     ),
-    Guard(id="source-partial", scope="promotion", refuses="Promoting a release that `sync ENV PATH...` made"),
-    Guard(id="source-commit", scope="promotion", refuses="Promoting another commit than the one that `--commit` names"),
-    Guard(id="purge-unfinished", scope="purge", refuses="Purging a file that an unfinished deploy ships"),
+    Guard(
+        id="source-partial",
+        scope="promotion",
+        refuses="The release was made by `sync ENV PATH...`. Replace it with a whole sync first.",
+    ),
+    Guard(
+        id="source-commit",
+        scope="promotion",
+        refuses="The release was made from another commit than the one that `--commit` names.",
+    ),
+    Guard(id="purge-unfinished", scope="purge", refuses="An unfinished deploy ships the file."),
     Guard(
         id="purge-live",
         scope="purge",
-        refuses="Purging a file that is still live",
+        refuses="The file is still live.",
         flag="--keep-live",
         help="Keep the version that is live, and remove all the others.",
     ),
     Guard(
         id="vanished-dags",
         scope="deploy",
-        refuses="DAGs that vanish although their files are unchanged",
+        refuses="A DAG would vanish although its file has not changed, for example because its configuration was "
+        "deleted.",
         flag="--allow-vanished",
-        help="Let DAGs vanish although their files are unchanged.",
+        help="Let DAGs vanish although their files have not changed.",
         check_files=files.vanished_dags,
     ),
     Guard(
         id="old-errors",
         scope="deploy",
-        refuses="Calling a release live while its files have import errors from before",
+        refuses="Your files already had import errors in Airflow, and no deploy has accepted them. The release "
+        "stays, but does not count as live.",
         flag="--allow-old-errors",
-        help="Accept import errors that Airflow showed before this run.",
+        help="Accept the import errors that Airflow showed before this deploy.",
     ),
     Guard(
         id="unowned-settings",
         scope="settings",
-        refuses="Removing settings that nobody owns; they are listed and left",
+        refuses="Settings that nobody owns are listed and left in place. The command goes on.",
         flag="--prune",
-        help="Also remove overrides, variables and packages that nobody owns.",
+        help="Also remove overrides, environment variables and packages that nobody owns.",
     ),
-    Guard(id="not-running", scope="settings", refuses="Changing a Composer environment that is hibernated or in ERROR"),
+    Guard(
+        id="not-running", scope="settings", refuses="The Composer environment is hibernated, or is in the state ERROR."
+    ),
     Guard(
         id="running-tasks",
         scope="tasks",
-        refuses="A step that would kill running tasks, on a protected environment",
+        refuses="The environment is protected, and a step would kill tasks that have not finished in time.",
         flag="--interrupt-tasks",
-        help="Do not wait for running tasks: kill them.",
+        help="Kill running tasks instead of waiting for them.",
     ),
-    Guard(id="destroy-protected", scope="destroy", refuses="Deleting a protected environment", check=destroy.protected),
+    Guard(id="destroy-protected", scope="destroy", refuses="The environment is protected.", check=destroy.protected),
     Guard(
         id="destroy-shared",
         scope="destroy",
-        refuses="Deleting an environment that another owner deploys to",
+        refuses="Another owner deploys to the environment too.",
         flag="--take-over",
         help="Go ahead although this owner deploys there too.",
         names_owner=True,
@@ -292,27 +321,39 @@ GUARDS = (
     Guard(
         id="upgrade-owner",
         scope="upgrade",
-        refuses="Changing another owner's image, or giving up their upgrade",
+        refuses="Another owner manages the image, or started the upgrade that you want to cancel.",
         flag="--take-over",
-        help="Take the image, or an unfinished upgrade to abandon, from this owner.",
+        help="Take the image from this owner, or cancel an upgrade that it started.",
         names_owner=True,
     ),
-    Guard(id="cannot-pause", scope="upgrade", refuses="An upgrade on Composer while its DAGs cannot be listed"),
-    Guard(id="new-environment", scope="upgrade", refuses="Moving to an environment that is in use or not ready"),
-    Guard(id="too-old", scope="upgrade", refuses="Moving to Airflow 3 from a release that must be upgraded first"),
-    Guard(id="up-running", scope="upgrade", refuses="Upgrading the database of a running `up`"),
+    Guard(
+        id="cannot-pause",
+        scope="upgrade",
+        refuses="Airflow on Composer cannot be asked for its DAGs, so they could not be paused.",
+    ),
+    Guard(
+        id="new-environment",
+        scope="upgrade",
+        refuses="The new environment of a side-by-side upgrade is already in use, or is not ready.",
+    ),
+    Guard(
+        id="too-old",
+        scope="upgrade",
+        refuses="The present Airflow must be upgraded to a later Airflow 2 before it can move to Airflow 3.",
+    ),
+    Guard(id="up-running", scope="upgrade", refuses="`up` is still running on the database. Stop it first."),
     Guard(
         id="broken-dags",
         scope="upgrade",
-        refuses="An upgrade after which DAGs stop importing",
+        refuses="DAGs would break under the new Airflow.",
         flag="--allow-broken-dags",
-        help="Upgrade although DAGs stop importing.",
+        help="Upgrade although DAGs would break, for code that you can only fix afterwards.",
     ),
     Guard(
         id="uncommitted-edit",
         scope="fix",
-        refuses="`--fix` on a file that has uncommitted changes",
+        refuses="`--fix` would edit a file that has uncommitted changes.",
         flag="--edit-uncommitted",
-        help="With --fix: also edit files that have uncommitted changes, and keep a copy of each.",
+        help="With --fix, also edit files that have uncommitted changes, and keep a copy of each.",
     ),
 )

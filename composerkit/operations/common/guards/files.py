@@ -20,7 +20,7 @@ FEWEST_FOR_MASS_DELETE = 3  # renaming the only file or two is no accident
 _CAUSES: dict[HomeReason, tuple[str, str]] = {
     "ignored": ("git ignores them", "commit them or list them under `built`"),
     "credentials": ("they are named like credentials", "spell their names out under `built`"),
-    "link": ("they are links to files that stay home", "spell the links' names out under `built`"),
+    "link": ("they are links to files that are left out", "spell the links' names out under `built`"),
 }
 
 
