@@ -15,6 +15,7 @@ from airflow.serialization import serialized_objects
 from .ahead.libraries import Libraries
 from .ahead.shortcuts import take_shortcuts
 from .previews import describe_dag
+from .reads.unseen import untraced
 from .rehearsal.aspects import not_rehearsed, rehearse
 from .rehearsal.description.steady import hold_still
 from .rehearsal.templates.rendering import rendered_fields
@@ -165,6 +166,7 @@ def _bag_of(path: str) -> Any:
     return bag
 
 
+@untraced()
 def _as_scheduled(dag: Any) -> Any:
     """The scheduler sees only what survives being stored."""
     serialized = _SERIALIZER.to_dict(dag)

@@ -13,13 +13,14 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Iterable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from importlib.machinery import PathFinder, SourceFileLoader
 from typing import Any
 
 from ..reads.events import listen
 from ..reads.recorder import Recorder
+from ..reads.unseen import untraced
 from ..watching import ImportWatcher
 from . import inventory
 
@@ -145,20 +146,11 @@ class Libraries:
             return self._load(name, import_)
         if self._running:
             return self._load_noted(name, import_)
-        module = self._load_untraced(name, import_)
+        with untraced() if sys.gettrace() and self._is_installed(name) else nullcontext():
+            module = self._load(name, import_)
         if self._watcher.root not in repr(getattr(module, "__spec__", None)):
             self._imported.append(name)
         return module
-
-    def _load_untraced(self, name: str, import_: object) -> Any:
-        """The tripwire halves the speed of an import, and a library's runs none of the code that it looks for."""
-        if not ((trace := sys.gettrace()) and self._is_installed(name)):
-            return self._load(name, import_)
-        sys.settrace(None)
-        try:
-            return self._load(name, import_)
-        finally:
-            sys.settrace(trace)
 
     def _load_noted(self, name: str, import_: object) -> Any:
         outer, library = self._running[-1], _Library(needs={name.rpartition(".")[0]})

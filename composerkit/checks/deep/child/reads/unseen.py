@@ -3,7 +3,8 @@
 import dis
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from itertools import groupby, pairwise
 from types import CodeType, FrameType
 
@@ -15,6 +16,17 @@ _PASSING = frozenset(f"{_CLOCK} {_CHANCE}".split())
 _NAMES = _PASSING.union(f"{_READS_IN_C} {_CONNECTS_IN_C}".split())
 _TIME_OF_DAY = {"hour", "minute", "second", "tm_hour", "tm_min", "tm_sec", "total_seconds", "is_past", "is_future"}
 _USES = ("LOAD_NAME", "LOAD_GLOBAL", "LOAD_ATTR", "LOAD_METHOD", "IMPORT_FROM", "IMPORT_NAME")
+
+
+@contextmanager
+def untraced() -> Iterator[None]:
+    """For work that runs none of the project's code, since the tripwire halves the speed of all code."""
+    trace = sys.gettrace()
+    sys.settrace(None)
+    try:
+        yield
+    finally:
+        sys.settrace(sys.gettrace() or trace)
 
 
 class Tripwire:

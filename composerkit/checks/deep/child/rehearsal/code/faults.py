@@ -11,6 +11,7 @@ from typing import Any
 from airflow import DAG, settings
 from airflow.configuration import conf
 
+from ...reads.unseen import untraced
 from ...watching import Frame
 from ..references import note_pull
 from ..subject import Fault, Subject
@@ -138,6 +139,7 @@ def _key_faults(reading: _Reading, written: set[Any], *, undated: Runs | None, c
             yield Fault("context-key", "error", f"Neither the context nor the task's arguments have `{key}`.", place)
 
 
+@untraced()
 def _read(entry: Entry, root: str, named: frozenset[str]) -> _Reading:
     called = entry.called
     key = entry.role, named, (called.function, called.of) if type(called) is Method else id(called)

@@ -6,6 +6,7 @@ import dis
 import sys
 import zipfile
 from collections.abc import Iterator
+from functools import cache
 from importlib.machinery import ModuleSpec
 from types import CodeType, ModuleType
 from typing import Any
@@ -129,6 +130,7 @@ def _is_shared(name: str, root: str, *, with_site: bool) -> bool:
     return with_site or found is None or root in repr(found)
 
 
+@cache
 def changes_the_path(node: ast.AST) -> bool:
     """Then it may find modules that are not there now."""
     for each in ast.walk(node):
