@@ -3,6 +3,7 @@
 import functools
 import importlib
 import pkgutil
+from collections.abc import Iterator
 from typing import Any
 
 import click
@@ -40,6 +41,11 @@ class LazyGroup(click.Group):
         super().__init__(*args, **kwargs)
         self._sections = sections
 
+    def sections(self) -> Iterator[tuple[str, dict[str, click.Command]]]:
+        """Each heading with its commands, which are all imported."""
+        for heading, package in self._sections.items():
+            yield heading, {name: _command_of(module) for name, module in _commands_in(package).items()}
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return sorted(name for package in self._sections.values() for name in _commands_in(package))
 
@@ -65,9 +71,8 @@ class LazyGroup(click.Group):
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         """Whole summaries, where click would cut them off."""
-        for heading, package in self._sections.items():
-            commands = {name: self.get_command(ctx, name) for name in _commands_in(package)}
-            rows = [(name, command.get_short_help_str(limit=200)) for name, command in commands.items() if command]
+        for heading, commands in self.sections():
+            rows = [(name, command.get_short_help_str(limit=200)) for name, command in commands.items()]
             with formatter.section(heading):
                 formatter.write_dl(rows)
 

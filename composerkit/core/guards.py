@@ -5,8 +5,8 @@ from typing import Self
 from msgspec import Struct
 from msgspec.structs import replace
 
-WAIT_SECONDS = 600.0  # for a running deploy, before the next one is refused
-TASK_TIMEOUT = 1800.0  # seconds for running tasks, before a step that kills them is refused
+WAIT_SECONDS = 600  # for a running deploy, before the next one is refused
+TASK_TIMEOUT = 1800  # seconds for running tasks, before a step that kills them is refused
 
 
 class Objection(Struct, frozen=True):

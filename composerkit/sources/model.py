@@ -11,11 +11,23 @@ from composerkit.core.findings import Finding, Location
 class Source(Struct, frozen=True, kw_only=True):
     """An entry of a definition's `sources`. The described fields are its keys."""
 
-    path: Annotated[str, "A folder or a file, from the project's root."] = field(name="from")
-    to: Annotated[str, "`dags`, `plugins`, `data`, or a path below one of them."]
-    include: Annotated[tuple[str, ...], "Take only these, in gitignore syntax."] = ()
-    exclude: Annotated[tuple[str, ...], "Leave these out, in gitignore syntax."] = ()
-    built: Annotated[tuple[str, ...], "Files that git ignores and that ship all the same, in gitignore syntax."] = ()
+    path: Annotated[str, "A folder or a file, relative to the project's root."] = field(name="from")
+    to: Annotated[
+        str,
+        "Where it goes in the bucket. This is `dags`, `plugins`, `data`, or a path below one of them. A single file "
+        "keeps its name if `to` is one of those three or ends in `/`.",
+    ]
+    include: Annotated[
+        tuple[str, ...],
+        "If you give these patterns, only the files that match are deployed. They use gitignore syntax, relative to "
+        "`from`.",
+    ] = ()
+    exclude: Annotated[
+        tuple[str, ...], "Patterns for the files and folders to leave out. They win over `include`."
+    ] = ()
+    built: Annotated[
+        tuple[str, ...], "Patterns for files that git ignores and that must be deployed all the same."
+    ] = ()
     location: Location = Location("environments/base.yaml")
 
     @property

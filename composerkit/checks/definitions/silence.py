@@ -19,7 +19,7 @@ def silenced(env: Environment, findings: Iterable[Finding]) -> list[Finding]:
     @cache
     def lines_of(file: str) -> list[str]:
         try:
-            return re.split(r"\r\n?|\n", decode((env.root / file).read_bytes()))
+            return lines_in((env.root / file).read_bytes())
         except (OSError, ValueError):
             return []
 
@@ -31,12 +31,24 @@ def silenced(env: Environment, findings: Iterable[Finding]) -> list[Finding]:
             return False
         above = lines[number - 2].lstrip() if number > 1 else ""
         nearby = lines[number - 1] + (above if above.startswith("#") else "")
-        return finding.rule in re.split(r"[\s,]+", ",".join(re.findall(_COMMENT, nearby)))
+        return finding.rule in names_in_comments(nearby)
 
     def may_be_silenced(finding: Finding) -> bool:
         return finding.severity != "error" or isinstance(finding, TaskFinding)
 
     return [finding for finding in findings if not (may_be_silenced(finding) and is_silenced(finding))]
+
+
+def lines_in(data: bytes) -> list[str]:
+    try:
+        return re.split(r"\r\n?|\n", decode(data))
+    except ValueError:
+        return []
+
+
+def names_in_comments(text: str) -> list[str]:
+    """The rules that its ignore comments name."""
+    return re.findall(r"[^\s,]+", ",".join(re.findall(_COMMENT, text)))
 
 
 def _covers(pattern: str, file: str) -> bool:

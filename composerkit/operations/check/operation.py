@@ -14,6 +14,7 @@ from composerkit.checks.deep.loader import Loader
 from composerkit.checks.deep.verdict import Coverage, nothing_checked
 from composerkit.checks.definitions import check_definition, silenced
 from composerkit.checks.definitions.packages import check_packages
+from composerkit.checks.definitions.rule_names import unknown_rule_findings
 from composerkit.core.errors import Failure, WrongUsage
 from composerkit.core.findings import Finding, has_errors, in_order, warning
 from composerkit.core.progress import SILENT, Progress
@@ -92,6 +93,7 @@ def check_environments(
         with warm.facts_on_disk(envs[0]) if deep and envs else nullcontext():
             with_sources, passed = [env for env in envs if env.sources], memory.passed if memory else None
             findings.extend(_silenced(lambda group: static_findings(group, scanned, warm.facts, passed), with_sources))
+            findings.extend(_silenced(lambda group: unknown_rule_findings(group, scanned), list(envs)))
             warm.forget_other_facts(scanned.values())
 
     def ready(usable: list[Environment], despite: str = "") -> list[Environment]:

@@ -1,1 +1,1 @@
-"""Which files of a source ship, and which stay home."""
+"""Which files of a source ship, and which are left out."""

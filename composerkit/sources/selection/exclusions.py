@@ -1,9 +1,12 @@
-"""Decides which of a source's files stay home, by what git ignores, by name, and by where links lead.
+"""Decides which of a source's files are left out, by what git ignores, by name, and by where links lead.
 
 Laptops and CI then make the same release, and secrets stay out of it.
 """
 
 import os
+import re
+from collections.abc import Callable
+from fnmatch import translate
 from functools import cached_property
 from pathlib import Path
 
@@ -14,54 +17,59 @@ from composerkit.sources.git.ignored import Ignores
 from composerkit.sources.model import HomeReason, Source
 from composerkit.sources.selection.patterns import Patterns
 
-NAMES = frozenset(
-    {
-        # Caches
-        *("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", ".ipynb_checkpoints", ".cache"),
-        *(".coverage", ".terraform"),
-        # Editors and desktops
-        *(".idea", ".vscode", ".ds_store", "thumbs.db", "desktop.ini", "__macosx"),
-        # Version control
-        *(".git", ".hg", ".svn", ".bzr", ".jj"),
-        ".composerkit",
-    }
-)
-BEGINNINGS = (".#", "._")
-ENDINGS = (".pyc", ".pyo", "~", ".swp", ".swo", ".swx", ".orig", ".rej", "___jb_tmp___", "___jb_old___")
-PACKAGES = frozenset({".venv", ".tox", ".nox", ".direnv", "node_modules"})
+# The manual's page of excluded files is written from these lists. Letter case does not count, and `*` is any text.
+LITTER = {
+    "Caches": (
+        *("__pycache__", "*.pyc", "*.pyo", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis"),
+        *(".ipynb_checkpoints", ".cache", ".coverage", ".terraform"),
+    ),
+    "Editors and desktops": (
+        *(".idea", ".vscode", "*~", "#*#", ".#*", "*.swp", "*.swo", "*.swx", "*.orig", "*.rej", "*___jb_tmp___"),
+        *("*___jb_old___", ".DS_Store", "._*", "__MACOSX", "Thumbs.db", "desktop.ini"),
+    ),
+    "Version control": (".git", ".hg", ".svn", ".bzr", ".jj"),
+    "composerkit's own folder": (".composerkit",),
+}
+DOTENV = (".env", "*.env", ".env.*", ".env-*", ".env_*", ".envrc")
+PACKAGES = (".venv", ".tox", ".nox", ".direnv", "node_modules")
 # A virtual environment is known by what it holds: `env` and `venv` are also the names of ordinary packages.
 VENV_MARKS = frozenset({"pyvenv.cfg", "conda-meta"})
-CREDENTIALS = frozenset(
-    {
-        *(".netrc", "_netrc", ".pgpass", "pgpass.conf", ".my.cnf", ".mylogin.cnf", ".htpasswd", ".git-credentials"),
-        *(".pypirc", ".npmrc", ".boto", ".s3cfg", ".dockercfg", ".databrickscfg", ".vault-token", ".terraformrc"),
-        *("credentials.json", "application_default_credentials.json", "credentials.tfrc.json", "kubeconfig"),
-    }
-)
+CREDENTIALS = {
+    "Logins": (".netrc", "_netrc", ".git-credentials", ".htpasswd", ".pypirc", ".npmrc", ".vault-token"),
+    "Databases": (".pgpass", "pgpass.conf", ".my.cnf", ".mylogin.cnf", ".databrickscfg"),
+    "Clouds": (
+        *("credentials.json", "application_default_credentials.json", "client_secret*.json", ".boto", ".s3cfg"),
+        *(".dockercfg", "kubeconfig"),
+    ),
+    "Terraform": ("*.tfstate", "*.tfstate.*", "*.tfvars", "*.tfvars.json", ".terraformrc", "credentials.tfrc.json"),
+}
 CREDENTIAL_FOLDERS = frozenset({".aws", ".azure", ".docker", ".gnupg", ".kube", ".ssh"})
 
 
-def is_litter(name: str) -> bool:
-    """Caches and the like, which nobody misses."""
-    name = name.lower()
-    return name in NAMES or name.startswith(BEGINNINGS) or name.endswith(ENDINGS) or name[0] == name[-1] == "#"
+def _matcher(*lists: tuple[str, ...]) -> Callable[[str], bool]:
+    """Every file's name is asked about, and a regular expression is slow at endings, so those go apart."""
+    patterns = {pattern.lower() for patterns in lists for pattern in patterns}
+    whole = {pattern for pattern in patterns if "*" not in pattern}
+    by_ending = {pattern for pattern in patterns if pattern.rfind("*") == 0}
+    endings = tuple(pattern[1:] for pattern in by_ending)
+    others = re.compile("|".join(map(translate, patterns - whole - by_ending)))
+
+    def matches(name: str) -> bool:
+        name = name.lower()
+        return name in whole or name.endswith(endings) or others.fullmatch(name) is not None
+
+    return matches
 
 
-def is_dotenv(name: str) -> bool:
-    name = name.lower()
-    return name == ".envrc" or name.endswith(".env") or name.startswith((".env.", ".env-", ".env_"))
+is_litter = _matcher(*LITTER.values())  # caches and the like, which nobody misses
+is_dotenv = _matcher(DOTENV)
+_is_credential_file = _matcher(*CREDENTIALS.values())
 
 
 def is_credentials(path: str) -> bool:
-    """The well-known files that a `.gitignore` would keep home, for where there is none to go by."""
+    """The well-known files that a `.gitignore` would leave out, for where there is none to go by."""
     *folders, name = path.lower().split("/")
-    return (
-        name in CREDENTIALS
-        or name.endswith((".tfstate", ".tfvars", ".tfvars.json"))
-        or ".tfstate." in name
-        or (name.startswith("client_secret") and name.endswith(".json"))
-        or not CREDENTIAL_FOLDERS.isdisjoint(folders)
-    )
+    return _is_credential_file(name) or not CREDENTIAL_FOLDERS.isdisjoint(folders)
 
 
 class Via(Struct, frozen=True, gc=False):
@@ -69,7 +77,7 @@ class Via(Struct, frozen=True, gc=False):
 
     linked: bool = False
     ignored: bool = False  # git ignores one of the links
-    litter: bool = False  # one leads to something that stays home by its name
+    litter: bool = False  # one leads to something that is left out by its name
 
 
 def reason_by_name(name: str) -> HomeReason | None:
@@ -95,7 +103,7 @@ class Exclusions:
         return self._ignores.ignores(self.written)
 
     def reason_to_skip(self, path: str, way: str, via: Via) -> HomeReason | None:
-        """Why this file stays home, if it does."""
+        """Why this file is left out, if it does."""
         if via.litter:
             return "link"
         ignored = via.ignored or self._ignores.ignores(path)
@@ -110,7 +118,7 @@ class Exclusions:
         return None
 
     def reason_to_skip_named(self, path: str, way: str) -> HomeReason | None:
-        """A file that `from` names ships, unless it is only a link to one that stays home."""
+        """A file that `from` names ships, unless it is only a link to one that is left out."""
         if path == self.written or self.source_is_ignored or self._patterns.is_built(way):
             return None
         return "link" if self.reason_to_skip(path, "", self.source_link(path)) else None

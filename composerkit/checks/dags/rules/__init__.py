@@ -1,1 +1,1 @@
-"""The static DAG rules. docs/dag-rules.md describes each."""
+"""The static DAG rules. catalog/data/rules.yaml describes each."""

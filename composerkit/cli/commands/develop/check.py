@@ -14,7 +14,11 @@ from composerkit.operations.common.guards import GUARDS
 @click.command(
     "check",
     epilog=example(
-        "check", "check prod --deep", "check --fix", "check --strict --code-quality gl-code-quality-report.json"
+        "check",
+        "check prod --deep",
+        "check --fix",
+        "check --explain parse-time-variable",
+        "check --strict --code-quality gl-code-quality-report.json",
     ),
 )
 @environment_argument("envs", nargs=-1, metavar="[ENV]...")
@@ -45,9 +49,17 @@ from composerkit.operations.common.guards import GUARDS
 @click.option(
     "--verbose", "-v", "verbose", is_flag=True, help="List every warning, not only the first five of each rule."
 )
+@click.option("--explain", metavar="RULE", help="Check nothing. Print what this rule finds, and what to do about it.")
 @with_runner(dry_run_option, json_option, guards=[guard for guard in GUARDS if guard.scope == "fix"])
 def command(
-    envs: tuple[str, ...], deep: bool, watch: bool, fix: bool, strict: bool, report: BinaryIO | None, runner: Runner
+    envs: tuple[str, ...],
+    deep: bool,
+    watch: bool,
+    fix: bool,
+    strict: bool,
+    report: BinaryIO | None,
+    explain: str | None,
+    runner: Runner,
 ) -> None:
     """Check the definitions, the requirements and the DAG files for mistakes.
 
@@ -57,6 +69,14 @@ def command(
     The deep check needs a package index, and Linux, macOS or WSL. It skips an environment whose definition has an
     error. If the bucket answers, it also takes the other owners' files into account.
     """
+    if explain is not None:
+        from composerkit.cli.views.rules import show_rule
+
+        if envs or deep or watch or fix or report:
+            raise click.UsageError("--explain checks nothing, so give it without an environment or another mode.")
+        show_rule(explain, as_json=runner.as_json)
+        return
+
     from composerkit.cli.views.check import show_check
     from composerkit.cli.views.code_quality import code_quality_report, show_annotations
     from composerkit.operations.check.operation import check
