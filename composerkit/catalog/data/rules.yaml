@@ -48,7 +48,8 @@
       fix: Write what the message asks for.
     - id: invalid-value
       level: error
-      finds: The key cannot take this value, as with an `airflow_url` that is not an address.
+      finds: >-
+        `airflow_url` is not a plain address without a login, or `retention.releases` is less than 1.
       fix: Write what the message asks for.
     - id: invalid-owner
       level: error
@@ -264,7 +265,9 @@
       fix: Upgrade with `env upgrade`.
     - id: unknown-version
       level: warning
-      finds: composerkit does not know this image or version of Airflow, so it used the rules of the nearest one.
+      finds: >-
+        composerkit does not know this image or version of Airflow. It uses the rules of the nearest one, and cannot
+        tell when support ends.
       fix: Check the spelling. If the version is new, upgrade composerkit.
 
 - title: The composer block
@@ -599,7 +602,7 @@
     - id: airflowignore-version
       level: warning
       finds: This version of Airflow reads a glob differently from Airflow 3.2 and later.
-      fix: Rewrite the line so that both read it alike.
+      fix: Rewrite the line as the message says.
   notes: |-
     The syntax depends on the version of Airflow, unless you set `core.dag_ignore_file_syntax`.
 

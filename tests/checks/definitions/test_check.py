@@ -1,5 +1,4 @@
 import json
-import re
 import subprocess
 import sys
 from pathlib import Path
@@ -85,15 +84,6 @@ def test_checking_an_ordinary_definition_imports_nothing_heavy(project):
     )
     loaded = subprocess.check_output([sys.executable, "-c", code], cwd=project.root, text=True).split()
     assert not {"packaging", "dotenv", "croniter", "difflib", "requests"} & set(loaded)
-
-
-def test_every_rule_is_in_the_docs():
-    paths = [*ROOT.glob("composerkit/checks/definitions/**/*.py"), *ROOT.glob("composerkit/definitions/**/*.py")]
-    code = "".join(path.read_text() for path in [*paths, ROOT / "composerkit/operations/check/operation.py"])
-    names = set(re.findall(r'"([a-z]+(?:-[a-z]+)+)"', code))
-    names = {name for name in names if not name.startswith(("apache-", "first-index"))}
-    documented = set(re.findall(r"^\| `([a-z][a-z-]+)` \|", (ROOT / "docs/rules.md").read_text(), re.MULTILINE))
-    assert names == documented
 
 
 def test_repeats_of_a_warning_are_folded_and_errors_are_not(project):

@@ -130,7 +130,7 @@ GUARDS = (
     Guard(
         id="rolled-back",
         scope="commit",
-        refuses="The commit was rolled back before.",
+        refuses="A commit that was rolled back",
         flag="--redeploy",
         help="Go ahead with a commit that was rolled back.",
         check=commits.rolled_back,
