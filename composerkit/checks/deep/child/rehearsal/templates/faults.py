@@ -50,7 +50,7 @@ def templates(subject: Subject) -> Iterator[Fault]:
         _runs[id(subject.dag)] = runs_of(subject.scheduled)
     usual, *others = _runs[id(subject.dag)]
     rendering = render(task, usual)
-    for source, pull in rendering.pulls:
+    for source, pull in {repr(each): each for each in rendering.pulls}.values():  # each path and instance repeats them
         in_file, line = _innermost_in_a_file(subject, pull.lines)
         word = pull.task_ids if isinstance(pull.task_ids, str) else ""
         place = in_file or string_in_code(subject, source, line, word) or subject.frames[0]
