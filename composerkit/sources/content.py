@@ -1,45 +1,42 @@
 """The hashes by which files are compared."""
 
 import hashlib
+from collections import deque
+from collections.abc import Iterable
 from concurrent.futures import Future
 from pathlib import Path
 
 from composerkit.core.data.hashing import Checksums
-from composerkit.core.threads import background
 from composerkit.sources.model import Content, SourceFile
 
-_WORTH_A_THREAD = 1 << 20
-
-
-class Hasher:
-    """MD5 is the slowest, so for a large block it runs on another core while the caller goes on."""
-
-    def __init__(self) -> None:
-        self._sha256 = hashlib.sha256()
-        self._checksums = Checksums()
-        self._summing: Future[None] | None = None
-        self._size = 0
-
-    def update(self, data: bytes) -> None:
-        if self._summing:
-            self._summing.result()
-        if len(data) < _WORTH_A_THREAD:
-            self._checksums.update(data)
-        else:
-            self._summing = background(self._checksums.update, data)
-        self._sha256.update(data)
-        self._size += len(data)
-
-    def content(self) -> Content:
-        if self._summing:
-            self._summing.result()
-        return Content(self._sha256.hexdigest(), *self._checksums.digests(), self._size)
+_BLOCKS_AHEAD = 8
 
 
 def content_of(data: bytes) -> Content:
-    hasher = Hasher()
-    hasher.update(data)
-    return hasher.content()
+    sums = Checksums()
+    sums.update(data)
+    return Content(hashlib.sha256(data).hexdigest(), *sums.digests(), len(data))
+
+
+def content_of_blocks(blocks: Iterable[bytes]) -> Content:
+    """MD5 takes longer than all the rest, so it runs on another core."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    sha256, sums, size = hashlib.sha256(), Checksums(), 0
+    with ThreadPoolExecutor(1) as summer:
+        waiting: deque[Future[None]] = deque()
+        for block in blocks:
+            waiting.append(summer.submit(sums.update, block))
+            sha256.update(block)
+            size += len(block)
+            if len(waiting) > _BLOCKS_AHEAD:
+                waiting.popleft().result()
+    return Content(sha256.hexdigest(), *sums.digests(), size)
+
+
+def blob_id(data: bytes, algorithm: str = "sha1") -> str:
+    """What git calls these bytes."""
+    return hashlib.new(algorithm, b"blob %d\0%b" % (len(data), data), usedforsecurity=False).hexdigest()
 
 
 def held_file(name: str, data: bytes, path: Path | str = "") -> SourceFile:

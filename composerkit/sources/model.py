@@ -57,6 +57,7 @@ class SourceFile(Struct, frozen=True, gc=False):
     executable: bool
     data: bytes | None  # the very bytes that were hashed, for small files while a memory budget lasts
     built: bool = False  # git ignores it, and it ships all the same
+    blob: str | None = None  # git's SHA-1 of a small file past that budget, which saves reading it again
 
     def read(self) -> bytes:
         if self.data is not None:

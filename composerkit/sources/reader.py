@@ -3,12 +3,13 @@
 import os
 import stat
 import time
+from collections.abc import Iterator
 from typing import Any
 
 from msgspec import Struct
 
-from composerkit.sources.content import Hasher, content_of
-from composerkit.sources.model import SourceFile
+from composerkit.sources.content import blob_id, content_of, content_of_blocks
+from composerkit.sources.model import Content, SourceFile
 from composerkit.sources.selection.keys import OVERLAP, holds_private_key
 
 SMALL = 1 << 20  # files up to this size are kept in memory
@@ -43,25 +44,36 @@ class SourceReader:
         try:
             status = os.fstat(descriptor)
             block = os.read(descriptor, min(status.st_size, SMALL) + 1)
-            private_key, data = holds_private_key(block), None
+            data, blob = None, None
             if len(block) == status.st_size <= SMALL:
-                content = content_of(block)
+                content, private_key = content_of(block), holds_private_key(block)
                 if len(block) <= self._room:
                     data, self._room = block, self._room - len(block)
+                else:
+                    blob = blob_id(block)
             else:
-                hasher = Hasher()
-                hasher.update(block)
-                while following := os.read(descriptor, SMALL):
-                    hasher.update(following)
-                    private_key = private_key or holds_private_key(block[-OVERLAP:] + following)
-                    block = following
-                content = hasher.content()
+                content, private_key = _read_on(descriptor, block)
         finally:
             os.close(descriptor)
         # Windows has no such bit, and makes one up from the file's ending.
         executable = os.name != "nt" and bool(status.st_mode & stat.S_IXUSR)
-        file = SourceFile(path, relative, content, executable, data)
+        file = SourceFile(path, relative, content, executable, data, blob=blob)
         return Reading(file, private_key, _stamp(status) if _is_settled(status, now) else None)
+
+
+def _read_on(descriptor: int, first: bytes) -> tuple[Content, bool]:
+    """The content of a large file, and whether it holds a private key."""
+    private_key = False
+
+    def blocks() -> Iterator[bytes]:
+        nonlocal private_key
+        block, before = first, b""
+        while block:
+            private_key = private_key or holds_private_key(before + block)
+            yield block
+            block, before = os.read(descriptor, SMALL), block[-OVERLAP:]
+
+    return content_of_blocks(blocks()), private_key
 
 
 def _stamp(status: os.stat_result) -> tuple[int, ...]:

@@ -7,7 +7,7 @@ from io import BytesIO
 from pathlib import Path
 from typing import IO, Self
 
-from composerkit.sources.content import Hasher
+from composerkit.sources.content import content_of, content_of_blocks
 from composerkit.sources.model import Content
 
 CHUNK = 1 << 20
@@ -40,11 +40,12 @@ class Spool:
 
     def add(self, fill: Fill, size: int | None) -> Content:
         """Keep what `fill` writes, and say what that was. `size` is a guess."""
-        held, hasher = self._filled(fill, size), Hasher()
-        with _opened(held) as stream:
-            while chunk := stream.read(CHUNK):
-                hasher.update(chunk)
-        content = hasher.content()
+        held = self._filled(fill, size)
+        if isinstance(held, bytes):
+            content = content_of(held)
+        else:
+            with held.open("rb") as stream:
+                content = content_of_blocks(iter(lambda: stream.read(CHUNK), b""))
         self._held[content.sha256] = held
         return content
 
@@ -53,7 +54,8 @@ class Spool:
         self._held[content.sha256] = self._filled(fill, content.size)
 
     def open(self, content: Content) -> IO[bytes]:
-        return _opened(self._held[content.sha256])
+        held = self._held[content.sha256]
+        return BytesIO(held) if isinstance(held, bytes) else held.open("rb")
 
     def new_path(self) -> Path:
         """A scratch file that goes when the spool does."""
@@ -79,7 +81,3 @@ class Spool:
             if fits:
                 self._room -= size
             return fits
-
-
-def _opened(held: bytes | Path) -> IO[bytes]:
-    return BytesIO(held) if isinstance(held, bytes) else held.open("rb")

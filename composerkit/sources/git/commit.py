@@ -10,6 +10,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from composerkit.core.threads import background
+from composerkit.sources.content import blob_id
 from composerkit.sources.git.command import Git
 from composerkit.sources.model import Source, SourceFile
 from composerkit.sources.selection.exclusions import is_litter
@@ -195,10 +196,12 @@ class CommitTree:
                 yield folder, dict(group[start : start + _PATHS_AT_ONCE])
 
     def _id_of(self, data: bytes) -> str:
-        return hashlib.new(self._algorithm, b"blob %d\0%b" % (len(data), data), usedforsecurity=False).hexdigest()
+        return blob_id(data, self._algorithm)
 
     def _blob_of(self, file: SourceFile) -> str | None:
         """None if the bytes that were scanned are no longer there."""
+        if file.blob and self._algorithm == "sha1":
+            return file.blob
         key = self._algorithm, file.content.sha256
         if key not in _blobs and file.data is not None:
             _blobs[key] = self._id_of(file.data)

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from google.cloud.storage import Blob
 
 FIELDS = "nextPageToken,items(name,generation,size,md5Hash,crc32c,timeCreated,contentEncoding,metadata)"
-NAMES_PER_RANGE = 700  # a page holds 1,000, which leaves room for objects that were not expected
+NAMES_PER_RANGE = 900  # a page holds 1,000, which leaves room for objects that were not expected
 RANGES_AT_ONCE = 12  # more would only wait to be parsed, and hold memory meanwhile
 UPLOADS = 3
 
