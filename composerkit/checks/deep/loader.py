@@ -33,6 +33,7 @@ class Loader:
         self._stay_warm = stay_warm
         self._warm: dict[str, _Warm] = {}
         self._chores: list[Callable[[], object]] = []
+        self.not_kept = 0  # how many files the latest load has asked Airflow for
 
     def __enter__(self) -> "Loader":
         return self
@@ -61,6 +62,7 @@ class Loader:
         place = repr((kept.key, job.settings, job.their_settings, job.theirs))
         if unchanged := len(results.keys() & set(job.expected)):
             progress.note(f"Unchanged since an earlier check: {unchanged:,} of {counted(len(job.expected), 'file')}")
+        self.not_kept = len(job.expected) - unchanged
         warms_up = self._stay_warm and place not in self._warm
         if warms_up or start is None or names is None or not results.keys() >= set(names):
             one_by_one = replace(job, imports_ahead=False)

@@ -1,10 +1,13 @@
 """One side under its Airflow."""
 
 import ast
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
+from functools import cache
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from composerkit.checks.deep.loader import Loader
 from composerkit.checks.deep.records import Description
 from composerkit.checks.deep.verdict import Probe
 from composerkit.checks.diff.masking import Masker
@@ -19,6 +22,7 @@ from composerkit.operations.diff.contents import text_of
 from composerkit.operations.diff.sides import Side
 from composerkit.releases.formats.layout import requirements_name
 
+_FEW_FILES = 2
 _NO_EFFECT = (".md", ".rst", "/.airflowignore", "/.gitkeep", "/.gitignore")  # but what the DAGs show
 
 
@@ -38,6 +42,21 @@ def load(side: Side, beside: Neighbours, progress: Progress, prober: Prober | No
         if finding.rule == "airflow-does-not-start":
             raise Failure(f"Nothing was compared, since {side.name} cannot be loaded. {finding.message}")
     return Load(side, found)
+
+
+def load_both(old: Callable[[], Side], new: Side, beside: Neighbours, progress: Progress) -> tuple[Load, Load]:
+    """The old side is fetched while Airflow starts. If much is to load, it waits to share the results."""
+    loader = Loader()
+    prober = Prober(progress, tells_timing=False, describe=True, loader=loader)
+
+    @cache
+    def before() -> Load:
+        theirs = {name: file for name, file in beside.files.items() if name not in old().files}
+        return load(old(), replace(beside, files=theirs), progress, prober)
+
+    with loader.meanwhile(lambda: before() if loader.not_kept <= _FEW_FILES else old()):
+        after = load(new, beside, progress, prober)
+    return before(), after
 
 
 def not_loaded(loaded: Load) -> list[str]:

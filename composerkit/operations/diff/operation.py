@@ -2,6 +2,7 @@
 
 import tempfile
 from datetime import UTC, datetime
+from functools import cache
 from pathlib import Path
 
 from msgspec import Struct
@@ -14,10 +15,10 @@ from composerkit.checks.diff.comparison import Change, Comparison, DagChange, co
 from composerkit.checks.diff.consequences import Consequence, consequences, runs_at_once
 from composerkit.checks.diff.outcomes import Outcome, new_faults, outcomes
 from composerkit.core.findings import Finding, TaskFinding
-from composerkit.core.progress import Progress
 from composerkit.core.wording import counted, some
-from composerkit.operations.check.imports import Prober, probe
+from composerkit.operations.check.imports import probe
 from composerkit.operations.check.other_owners import Neighbours, read_neighbours
+from composerkit.operations.check.venv import unusable_airflow
 from composerkit.operations.common.context import Context
 from composerkit.operations.diff.contents import (
     FileDiff,
@@ -26,7 +27,7 @@ from composerkit.operations.diff.contents import (
     masker_for,
     with_lines,
 )
-from composerkit.operations.diff.loads import Load, described, learn_secrets, load, not_loaded, unexplained
+from composerkit.operations.diff.loads import Load, described, learn_secrets, load_both, not_loaded, unexplained
 from composerkit.operations.diff.sides import (
     Side,
     commit_side,
@@ -35,6 +36,7 @@ from composerkit.operations.diff.sides import (
     with_hand_edits,
     working_tree,
 )
+from composerkit.sources.git.export import merge_base
 
 _OF_THE_SCHEDULE = {"schedule", "catchup", "start_date", "time zone", "data interval"}
 
@@ -58,16 +60,26 @@ class Diff(Struct, frozen=True, kw_only=True):
 
 def diff(context: Context, *, base: str | None = None, release: int | None = None, files_only: bool = False) -> Diff:
     new, beside = working_tree(context.env, context.tree), Neighbours()
+    has_bucket = base is None and context.platform.has_bucket
+    commit = None if base is None else merge_base(new.env.root, base)
     with tempfile.TemporaryDirectory(prefix="composerkit-") as folder:
-        if base is not None:
-            old = commit_side(new, base, Path(folder))
-        else:
-            old = release_side(context, release, Path(folder), new.files)
-            if context.platform.has_bucket and release is None:
-                old = (with_hand_edits if files_only else noting_hand_edits)(context, old, new)
-            if context.platform.has_bucket and not files_only:
-                beside = read_neighbours(context.bucket, context.env.owner, {*old.files, *new.files})
-        return _of_files(old, new) if files_only else diff_sides(old, new, beside, context.progress)
+
+        @cache
+        def old() -> Side:
+            if commit:
+                return commit_side(new, commit, Path(folder))
+            side = release_side(context, release, Path(folder), new.files)
+            if has_bucket and release is None:
+                return (with_hand_edits if files_only else noting_hand_edits)(context, side, new)
+            return side
+
+        if files_only:
+            return _of_files(old(), new)
+        if unusable_airflow(new.env):
+            old()  # which may have more to say
+        if has_bucket:
+            beside = read_neighbours(context.bucket, context.env.owner, new.files)
+        return diff_loads(*load_both(old, new, beside, context.progress), beside)
 
 
 def _of_files(old: Side, new: Side) -> Diff:
@@ -82,12 +94,6 @@ def _of_files(old: Side, new: Side) -> Diff:
         files=[with_lines(file, old, new, mask) for file in files],
         notes=old.notes,
     )
-
-
-def diff_sides(old: Side, new: Side, beside: Neighbours, progress: Progress) -> Diff:
-    prober = Prober(progress, tells_timing=False, describe=True)
-    before, after = (load(side, beside, progress, prober) for side in (old, new))
-    return diff_loads(before, after, beside)
 
 
 def diff_loads(before: Load, after: Load, beside: Neighbours, *, previews: bool = True) -> Diff:
