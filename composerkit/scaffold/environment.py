@@ -24,7 +24,7 @@ class NewEnvironment(Struct, frozen=True):
     protected: bool | None = None
 
 
-class Draft(Struct, frozen=True):
+class DefinitionDraft(Struct, frozen=True):
     path: Path
     protected: bool  # the placeholder that it replaces was
 
@@ -33,7 +33,7 @@ class Draft(Struct, frozen=True):
 
 
 @contextmanager
-def drafting(project: Project, name: str) -> Iterator[Draft]:
+def drafting(project: Project, name: str) -> Iterator[DefinitionDraft]:
     """Only a placeholder of `init` that nobody has touched gives way. If the block fails, all is as it was."""
     file = f"{FOLDER}/{name}.yaml"
     path = project.root / file
@@ -43,7 +43,7 @@ def drafting(project: Project, name: str) -> Iterator[Draft]:
     if not before and (name in map(str.lower, project.names) or not write_new(path, "")):
         raise Refusal(f"`{name}` exists already. Edit its file or move it away, or choose another name.")
     try:
-        yield Draft(path, bool(before) and "\nprotected: true\n" in text)
+        yield DefinitionDraft(path, bool(before) and "\nprotected: true\n" in text)
     except BaseException:
         if before:
             path.write_bytes(before)

@@ -23,7 +23,7 @@ _COMPUTES_IDS = re.compile(
 )
 
 
-class Target(Struct, frozen=True):
+class ReferencedDag(Struct, frozen=True):
     """A DAG as far as references need it. None stands for what is not known."""
 
     tasks: Collection[str] | None = None
@@ -62,30 +62,30 @@ def is_supplied_by_a_trigger(fault: Fault, own: list[LoadedFile]) -> bool:
     return bool(fault.missing_param) and any(ref.conf is None or fault.missing_param in ref.conf for ref in refs)
 
 
-def _loaded_target(dag: ImportedDag, loaded: LoadedFile) -> Target:
+def _loaded_target(dag: ImportedDag, loaded: LoadedFile) -> ReferencedDag:
     if not (outline := loaded.rehearsal.notes.outlines.get(dag.dag_id)):
-        return Target()
+        return ReferencedDag()
     on_cron = dag.timetable in _CRON_TIMETABLES and not outline.dates_shifted
-    return Target(outline.tasks, outline.groups, schedule=dag.schedule, zone=dag.zone if on_cron else None)
+    return ReferencedDag(outline.tasks, outline.groups, schedule=dag.schedule, zone=dag.zone if on_cron else None)
 
 
-def _written_target(dag_id: str, name: str, theirs: Files, default_zone: str) -> Target:
+def _written_target(dag_id: str, name: str, theirs: Files, default_zone: str) -> ReferencedDag:
     """Other owners' DAG files are never run, so only their text tells, with that of the modules that they import."""
     if name not in theirs or not name.endswith(".py"):
-        return Target()
+        return ReferencedDag()
     modules = Program(theirs, {name}, {}).modules
     if not (dag := next((dag for dag in modules[name].dags if dag.dag_id == dag_id), None)):
-        return Target()
+        return ReferencedDag()
     text = "\n".join(theirs[module].read().decode(errors="replace") for module in modules)
     on_cron = isinstance(dag.schedule, str) and "interval=" not in text.replace("_interval=", "")
-    return Target(
+    return ReferencedDag(
         words=None if _COMPUTES_IDS.search(text) else set(re.findall(r"[\w-]+", text)),
         schedule=schedule_text(dag.schedule) if dag.schedule else None,
         zone=(dag.schedule_zone or default_zone) if on_cron and dag.schedule_zone is not False else None,
     )
 
 
-def _objections(ref: Reference, ours: Target, target: Target) -> Iterator[tuple[str, str]]:
+def _objections(ref: Reference, ours: ReferencedDag, target: ReferencedDag) -> Iterator[tuple[str, str]]:
     for kind, names, known in (("task", ref.to_tasks, target.tasks), ("task group", ref.to_groups, target.groups)):
         for name in names:
             last = re.sub(r"^.*\.|__\d+$", "", name)  # Airflow adds the group's id, and numbers a repeated task
@@ -105,7 +105,7 @@ def _objections(ref: Reference, ours: Target, target: Target) -> Iterator[tuple[
         yield "sensor-never-meets", message
 
 
-def _clock(target: Target) -> tuple[Cron, tzinfo] | None:
+def _clock(target: ReferencedDag) -> tuple[Cron, tzinfo] | None:
     cron, zone = parse_cron(target.schedule or ""), target.zone and zone_named(target.zone)
     return (cron, zone) if cron and zone else None
 

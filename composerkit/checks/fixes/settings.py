@@ -37,7 +37,7 @@ def appended(data: bytes, entry: str) -> list[Patch] | None:
     return [Patch(len(data), len(data), f"{entry}\n" if data.endswith(b"\n") or not data else f"\n{entry}\n")]
 
 
-class Overrides:
+class OverrideFixes:
     """Of one definition's text. An edit is None where the YAML is too unusual for one to be certain."""
 
     def __init__(self, data: bytes) -> None:

@@ -15,15 +15,15 @@ from composerkit.operations.common.operation import P
 if TYPE_CHECKING:
     from composerkit.operations.airflow.command import CommandPlan
     from composerkit.operations.airflow.dag_status import DagStatus
-    from composerkit.operations.airflow.follow import Outcome
+    from composerkit.operations.airflow.follow import RunOutcome
     from composerkit.operations.airflow.pausing import PausePlan
     from composerkit.operations.airflow.retry import RetryPlan
 
 _COLOURS = {"success": "green", "failed": "red"}
 
 
-class RunView(View[P, "Outcome"]):
-    def show_result(self, plan: P, result: Outcome) -> None:
+class RunView(View[P, "RunOutcome"]):
+    def show_result(self, plan: P, result: RunOutcome) -> None:
         run = result.run
         if result.tasks:
             rows = [(task.name, task.state or "none", task.try_number) for task in result.tasks]
@@ -31,12 +31,12 @@ class RunView(View[P, "Outcome"]):
         say(f"{run.dag_id} {run.run_id}: {run.state}", color=_COLOURS.get(run.state))
         say(result.url)
 
-    def failure(self, plan: P, result: Outcome) -> str | None:
+    def failure(self, plan: P, result: RunOutcome) -> str | None:
         return f"the run of {result.run.dag_id} failed." if result.run.state == "failed" else None
 
 
 class RetryView(RunView["RetryPlan"]):
-    def document(self, plan: RetryPlan, result: Outcome | None) -> dict[str, object]:
+    def document(self, plan: RetryPlan, result: RunOutcome | None) -> dict[str, object]:
         return {"run": plan.run, "retried": plan.failed, "followers": plan.followers} | super().document(plan, result)
 
 

@@ -23,7 +23,7 @@ class FailedTask(Struct, frozen=True):
     cause: Cause | None  # None where there were too many to read every log
 
 
-class Outcome(Struct, frozen=True, kw_only=True):
+class RunOutcome(Struct, frozen=True, kw_only=True):
     """A run that fails is a result too."""
 
     run: Run
@@ -43,7 +43,7 @@ class Follower:
         self._changed_at = context.clock.steady()
         self._ask_why_at = self._changed_at + FIRST_STALL
 
-    def follow(self, run: Run, timeout: float | None) -> Outcome:
+    def follow(self, run: Run, timeout: float | None) -> RunOutcome:
         with suppress(Failure):  # the order is a nicety
             self._ranks = {task_id: rank for rank, task_id in enumerate(task_order(self._airflow, run.dag_id))}
         run = self._airflow.wait(run, timeout, self._look, pause=0.1 if self._context.platform.is_local else 2)
@@ -52,7 +52,7 @@ class Follower:
             for task in self._tasks
             if task.state == "failed"
         ]
-        return Outcome(run=run, url=self._airflow.page_of(run), tasks=self._tasks, failures=failures)
+        return RunOutcome(run=run, url=self._airflow.page_of(run), tasks=self._tasks, failures=failures)
 
     def _look(self, run: Run) -> None:
         self._tasks = sorted(

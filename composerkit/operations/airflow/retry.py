@@ -12,7 +12,7 @@ from composerkit.core.errors import Failure, Refusal
 from composerkit.core.wording import some
 from composerkit.operations.airflow.base import AirflowOperation
 from composerkit.operations.airflow.dags import runnable_dag, wait_for_parse
-from composerkit.operations.airflow.follow import Follower, Outcome
+from composerkit.operations.airflow.follow import Follower, RunOutcome
 from composerkit.operations.common.context import Context
 from composerkit.operations.common.operation import Outdated, Plan
 
@@ -29,7 +29,7 @@ class RetryPlan(Plan, frozen=True, kw_only=True):
     followers: list[str]
 
 
-class Retry(AirflowOperation[RetryPlan, Outcome]):
+class Retry(AirflowOperation[RetryPlan, RunOutcome]):
     def __init__(self, context: Context, dag_id: str, options: RetryOptions) -> None:
         super().__init__(context)
         self._dag_id, self._options = dag_id, options
@@ -60,7 +60,7 @@ class Retry(AirflowOperation[RetryPlan, Outcome]):
     def action(self, plan: RetryPlan) -> str:
         return f"Retry {self._dag_id}"
 
-    def apply(self, plan: RetryPlan) -> Outcome:
+    def apply(self, plan: RetryPlan) -> RunOutcome:
         airflow, options = self.context.platform.airflow, self._options
         if airflow.run(self._dag_id, plan.run.run_id) != plan.run:
             raise Outdated
@@ -75,7 +75,7 @@ class Retry(AirflowOperation[RetryPlan, Outcome]):
                 "Airflow cannot change that, so start a new run with `trigger`."
             )
         if not options.wait and options.timeout is None:
-            return Outcome(run=run, url=airflow.page_of(run))
+            return RunOutcome(run=run, url=airflow.page_of(run))
         return Follower(self.context).follow(run, options.timeout)
 
     def _run(self) -> Run:

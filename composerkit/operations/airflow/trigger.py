@@ -8,7 +8,7 @@ from composerkit.airflow.rest.records import Json
 from composerkit.core.errors import Refusal
 from composerkit.operations.airflow.base import AirflowOperation
 from composerkit.operations.airflow.dags import runnable_dag
-from composerkit.operations.airflow.follow import Follower, Outcome
+from composerkit.operations.airflow.follow import Follower, RunOutcome
 from composerkit.operations.common.context import Context
 from composerkit.operations.common.operation import Plan
 
@@ -24,7 +24,7 @@ class TriggerPlan(Plan, frozen=True, kw_only=True):
     unpauses: bool
 
 
-class Trigger(AirflowOperation[TriggerPlan, Outcome]):
+class Trigger(AirflowOperation[TriggerPlan, RunOutcome]):
     def __init__(self, context: Context, dag_id: str, options: TriggerOptions) -> None:
         super().__init__(context)
         self._dag_id, self._options = dag_id, options
@@ -43,7 +43,7 @@ class Trigger(AirflowOperation[TriggerPlan, Outcome]):
     def action(self, plan: TriggerPlan) -> str:
         return f"{'Unpause and run' if plan.unpauses else 'Run'} {self._dag_id}"
 
-    def apply(self, plan: TriggerPlan) -> Outcome:
+    def apply(self, plan: TriggerPlan) -> RunOutcome:
         platform, progress, options = self.context.platform, self.context.progress, self._options
         self.end_dead_drain()
         # On SQLite the scheduler's clock has whole seconds, so a run of this instant would wait for the next one.
@@ -52,6 +52,6 @@ class Trigger(AirflowOperation[TriggerPlan, Outcome]):
             platform.airflow.set_paused(self._dag_id, False)
             progress.note(f"Unpaused {self._dag_id}{'' if platform.is_rehearsal else ', so its schedule runs too'}")
         if not options.wait and options.timeout is None:
-            return Outcome(run=run, url=platform.airflow.page_of(run))
+            return RunOutcome(run=run, url=platform.airflow.page_of(run))
         progress.note(f"Started {self._dag_id} {run.run_id}; waiting for it to end")
         return Follower(self.context).follow(run, options.timeout)

@@ -1,5 +1,8 @@
 """Importing a tree under the Airflow that an environment names."""
 
+from functools import partial
+from pathlib import Path
+
 from msgspec.structs import replace
 
 from composerkit.airflow.venvs.venv import Venv
@@ -19,6 +22,7 @@ from composerkit.definitions.secrets import redactor_for
 from composerkit.operations.check.data_files import DataFiles
 from composerkit.operations.check.other_owners import Neighbours
 from composerkit.operations.check.venv import recipe_for, target_for, venv_for
+from composerkit.sources.model import Source
 
 _MOST_ROUNDS = 4  # a file under data/ may name others
 
@@ -43,11 +47,12 @@ class Prober:
         self, progress: Progress, *, tells_timing: bool = True, describe: bool = False, loader: Loader | None = None
     ) -> None:
         self._describe, self._loader = describe, loader or Loader()
+        self.scanned: dict[tuple[Path, tuple[Source, ...]], Files] = {}  # what the caller has, by root and sources
         self._progress, self._tells_timing = progress, tells_timing
         self._runs: dict[object, list[tuple[dict[str, str], LoadReport]]] = {}
 
     def probe(self, env: Environment, files: Files, beside: Neighbours, preview: PreviewRequest | None = None) -> Probe:
-        data = DataFiles(beside.store, files)
+        data, scanned = DataFiles(beside.store, files), self.scanned.get((env.root, env.sources))
 
         def with_data(venv: Venv) -> tuple[LoadReport, bool]:
             for round_number in range(1, _MOST_ROUNDS + 1):
@@ -59,9 +64,10 @@ class Prober:
             return report, is_new
 
         try:
-            report, is_new = with_data(venv_for(env, self._progress))
-            if _misses_a_module(report, files) and recipe_for(env, image=True) != recipe_for(env):
-                report, is_new = with_data(venv_for(env, self._progress, image=True))
+            report, is_new = with_data(venv_for(env, self._progress, scanned=scanned))
+            recipe = partial(recipe_for, env, scanned=scanned)
+            if _misses_a_module(report, files) and recipe(image=True) != recipe():
+                report, is_new = with_data(venv_for(env, self._progress, image=True, scanned=scanned))
         except DoesNotStart as problem:
             said = redactor_for(env).redact(str(problem))
             message = (

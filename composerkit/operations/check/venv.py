@@ -16,6 +16,7 @@ from composerkit.airflow.venvs.packages import (
 from composerkit.airflow.venvs.venv import Venv, ensure_venv
 from composerkit.catalog import Target
 from composerkit.catalog.images import ever_preinstalled
+from composerkit.checks.dags.discovery import Files
 from composerkit.core.errors import Refusal, refuse_errors
 from composerkit.core.findings import Finding, error
 from composerkit.core.progress import SILENT, Progress
@@ -29,9 +30,17 @@ from composerkit.sources.scan import scan
 CODE = (".py", ".yaml", ".yml")  # DAG factories name their operators in YAML
 
 
-def venv_for(env: Environment, progress: Progress = SILENT, *, celery: bool = False, image: bool = False) -> Venv:
+def venv_for(
+    env: Environment,
+    progress: Progress = SILENT,
+    *,
+    celery: bool = False,
+    image: bool = False,
+    scanned: Files | None = None,
+) -> Venv:
     """Built on first use. `image` installs the image's packages also where the sources seem to need none of them."""
-    return ensure_venv(recipe_for(env, celery=celery, image=image), progress, pip_conf=env.pip_conf, cwd=env.root)
+    recipe = recipe_for(env, celery=celery, image=image, scanned=scanned)
+    return ensure_venv(recipe, progress, pip_conf=env.pip_conf, cwd=env.root)
 
 
 def target_for(env: Environment) -> Target:
@@ -58,11 +67,12 @@ def recipe_for(
     celery: bool = False,
     image: bool = False,
     release: Path | None = None,
+    scanned: Files | None = None,
     on_image: Callable[[str], None] | None = None,
 ) -> Recipe:
     """For the project's files or, if `release` is a folder that a poller keeps, for the files there.
 
-    `on_image` is told why, if the code calls for the image's packages.
+    `on_image` is told why, if the code calls for the image's packages. `scanned` spares a scan of the project.
     """
     target = target_for(env)
     if release:
@@ -77,9 +87,10 @@ def recipe_for(
     extras: tuple[str, ...] = CELERY_EXTRAS if celery else ()
     preinstalled: tuple[str, ...] = ()
     if target.composer or pins:
-        files = (
-            _files_in(release) if release else {n: Path(f.path) for n, f in scan(env.root, env.sources).files.items()}
-        )
+        if release:
+            files = _files_in(release)
+        else:
+            files = {name: Path(file.path) for name, file in (scanned or scan(env.root, env.sources).files).items()}
         texts = [path.read_text("utf-8-sig", "replace") for name, path in files.items() if name.endswith(CODE)]
         texts += [value for options in env.overrides.values() for value in options.values()]
         own = {part for name in files for part in re.split(r"[/.]", name)}

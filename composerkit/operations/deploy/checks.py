@@ -67,6 +67,8 @@ def deep_check(
     pools = live_pools(context.platform, context.state())
     # With descriptions, so that the diff needs no load of its own.
     prober = Prober(context.progress, tells_timing=False, describe=compares)
+    if isinstance(shipped, Sync):
+        prober.scanned[env.root, env.sources] = context.tree.files
     found = prober.probe(env, dict(sorted(files.items())), replace(beside or Neighbours(), pools=pools))
     findings += nothing_checked(env, found) if found.unchecked else []
     findings += silenced(env, found.findings)

@@ -120,7 +120,7 @@ def diff_loads(before: Load, after: Load, beside: Neighbours, *, previews: bool 
         environment=new.env.name,
         old=old.name,
         new=new.name,
-        summary=_summary(found, len(files), settings, is_whole=not gaps),
+        summary=_summary(found, len(files), settings, is_complete=not gaps),
         changed=bool(found.dags or settings or old.by_hand or (files and gaps)),
         failed=bool({*after.found.failed} - {*before.found.failed}) or not (was or now),
         files=files,
@@ -183,8 +183,8 @@ def _preview(
     return warnings
 
 
-def _summary(found: Comparison, files: int, settings: list[str], *, is_whole: bool) -> str:
-    same, but = counted(len(found.unchanged), "DAG"), "" if is_whole else " Not everything could be compared."
+def _summary(found: Comparison, files: int, settings: list[str], *, is_complete: bool) -> str:
+    same, but = counted(len(found.unchanged), "DAG"), "" if is_complete else " Not everything could be compared."
     if found.dags:
         indirect = sum(dag.indirect for dag in found.dags)
         through = (
@@ -195,7 +195,7 @@ def _summary(found: Comparison, files: int, settings: list[str], *, is_whole: bo
         )
     if not found.unchanged:
         return "No DAG could be compared whole." if found.gaps else "No DAG could be compared."
-    if not is_whole:
+    if not is_complete:
         return f"Not everything could be compared. The rest, in {same}, is as before."
     if settings:
         return f"The settings change. What loads and renders is as before in {same}."

@@ -12,7 +12,7 @@ from composerkit.checks.dags.rules.ignore_lines import ignore_findings, ignore_f
 from composerkit.checks.definitions.overrides.options import Setting, settings_of
 from composerkit.checks.definitions.overrides.read_only import read_only_findings
 from composerkit.checks.fixes.providers import package_of, packages_in
-from composerkit.checks.fixes.settings import Overrides, appended, new_name
+from composerkit.checks.fixes.settings import OverrideFixes, appended, new_name
 from composerkit.checks.fixes.source import Edit, Patch
 from composerkit.core.findings import has_errors
 from composerkit.definitions import Environment
@@ -52,7 +52,7 @@ def move_options(draft: Draft, env: Environment) -> None:
     for old, setting in by_name.items():
         if not (new := new_name(old, env.target)) or not (file := draft.editable(env.root / setting.location.file)):
             continue
-        overrides, twin = Overrides(draft.text(file)), by_name.get(new)
+        overrides, twin = OverrideFixes(draft.text(file)), by_name.get(new)
         readers = [peer for peer in draft.peers if option(peer, *_parts(old)) is not None and _reads(peer, setting)]
         is_needed = any(peer.target is None or new not in options_of(peer.target).types for peer in readers)
         if twin is None and is_needed:
@@ -95,7 +95,7 @@ def add_providers(draft: Draft, env: Environment, modules: set[str]) -> None:
 
 def _add(draft: Draft, env: Environment, name: str, value: str, why: str) -> None:
     if file := draft.editable(env.root / env.where().file):
-        overrides = Overrides(draft.text(file))
+        overrides = OverrideFixes(draft.text(file))
         if overrides.written(name) is not None:
             return
         if _is_allowed(env, name, value, env.where().file) and (patches := overrides.add(name, value, why)):

@@ -9,7 +9,7 @@ from composerkit.releases.planning.plan import FilePlan
 from composerkit.releases.view import BucketView, matches
 
 
-class Found(Struct, frozen=True):
+class FoundFiles(Struct, frozen=True):
     """An undo record, but for the objects whose bytes no pack holds yet."""
 
     undo: Undo
@@ -17,7 +17,7 @@ class Found(Struct, frozen=True):
     unowned: list[str]
 
 
-def what_is_found(view: BucketView, owner: str, plan: FilePlan, lost: Collection[str]) -> Found:
+def what_is_found(view: BucketView, owner: str, plan: FilePlan, lost: Collection[str]) -> FoundFiles:
     """`lost` names the live files that no pack can be trusted to hold."""
     state, live, attempts = view.state.owner(owner), view.live(owner), view.attempts(owner)
     earlier = attempts[-1].undo if attempts else Undo()
@@ -53,7 +53,7 @@ def what_is_found(view: BucketView, owner: str, plan: FilePlan, lost: Collection
     undo = Undo(
         previous=readable, origin=state.origin, ran=state.ran, then=state.undoable, files=files, unowned=unowned
     )
-    return Found(undo, keep_owned, keep_unowned)
+    return FoundFiles(undo, keep_owned, keep_unowned)
 
 
 def files_before(undo: Undo, previous: Manifest) -> dict[str, File]:
