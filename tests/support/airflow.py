@@ -14,7 +14,7 @@ from contextlib import suppress
 import psutil
 
 from composerkit.airflow.rest.client import Rejected
-from composerkit.airflow.rest.records import run_from
+from composerkit.airflow.rest.records import Run, read
 from composerkit.definitions import Project
 from composerkit.platforms import platform_for
 from composerkit.platforms.local.processes.reaper import is_alive
@@ -68,7 +68,7 @@ class Up:
     def runs(self, dag_id="~"):
         """Those that have started, oldest first; of every DAG unless one is named."""
         listed = self.api.listing(f"/dags/{dag_id}/dagRuns", "dag_runs", {"order_by": "id"})
-        return [run for run in map(run_from, listed) if run.started]
+        return [run for run in (read(reply, Run) for reply in listed) if run.started]
 
     def __enter__(self):
         with self._out.open("w") as out, self._err.open("w") as err:

@@ -71,7 +71,7 @@ class AirflowApi(Connection):
         return None
 
     def import_errors(self) -> list[ImportFailure]:
-        failures = map(records.import_failure_from, self.listing("/importErrors", "import_errors"))
+        failures = (records.read(reply, ImportFailure) for reply in self.listing("/importErrors", "import_errors"))
         return [replace(failure, message=self.mask(failure.message)) for failure in failures]
 
     def running_tasks(self) -> list[TaskInstance]:
@@ -92,7 +92,7 @@ class AirflowApi(Connection):
         return self._tasks(run.dag_id, run.run_id, {})
 
     def run(self, dag_id: str, run_id: str) -> Run:
-        return records.run_from(self.request("GET", path_of("dags", dag_id, "dagRuns", run_id)))
+        return records.read(self.request("GET", path_of("dags", dag_id, "dagRuns", run_id)), Run)
 
     def trigger(self, dag_id: str, conf: Json | None = None, backdate: timedelta = timedelta()) -> Run:
         now = datetime.now(UTC)
@@ -104,12 +104,12 @@ class AirflowApi(Connection):
         if self.major >= 3 and backdate:
             body["run_after"] = due
         try:
-            return records.run_from(self.request("POST", path_of("dags", dag_id, "dagRuns"), body=body))
+            return records.read(self.request("POST", path_of("dags", dag_id, "dagRuns"), body=body), Run)
         except Rejected as problem:
             if problem.status == 409 and (
                 ours := self._unless_missing("GET", path_of("dags", dag_id, "dagRuns", run_id))
             ):
-                return records.run_from(ours)
+                return records.read(ours, Run)
             raise
 
     def page_of(self, run: Run) -> str:
@@ -157,7 +157,7 @@ class AirflowApi(Connection):
     def pools(self) -> list[Pool]:
         """As they are now, which during a drain is empty: see `Platform.pools`."""
         try:
-            return [records.pool_from(reply) for reply in self.listing("/pools", "pools")]
+            return [records.read(reply, Pool) for reply in self.listing("/pools", "pools")]
         except Rejected as problem:
             if problem.status != 500 or self.major >= 3:
                 raise
@@ -222,7 +222,7 @@ class AirflowApi(Connection):
 
     def _tasks(self, dag_id: str, run_id: str, params: Json) -> list[TaskInstance]:
         path = path_of("dags", dag_id, "dagRuns", run_id, "taskInstances")
-        return [records.task_from(reply) for reply in self.listing(path, "task_instances", params)]
+        return [records.read(reply, TaskInstance) for reply in self.listing(path, "task_instances", params)]
 
     def _unless_missing(self, method: str, path: str, body: Json | None = None) -> Json | None:
         try:

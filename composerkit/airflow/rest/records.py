@@ -2,15 +2,23 @@
 
 import re
 from datetime import datetime, timedelta
-from typing import Any
+from typing import Any, TypeVar
 
-from msgspec import Struct
+from msgspec import Struct, convert
 
 Json = dict[str, Any]
-
+Record = TypeVar("Record")
 DEFAULT_POOL = "default_pool"
 
 _EXCEPTION = re.compile(r"[\w.]*(Error|Exception|Timeout)\w*:")
+_RENAMED = {
+    "dag_run_id": "run_id",
+    "start_date": "started",
+    "end_date": "ended",
+    "filename": "file",
+    "stack_trace": "message",
+    "timestamp": "time",
+}
 
 
 class DagInfo(Struct, frozen=True, kw_only=True):
@@ -27,8 +35,8 @@ class DagInfo(Struct, frozen=True, kw_only=True):
 
 class ImportFailure(Struct, frozen=True, kw_only=True):
     file: str  # as in DagInfo
-    message: str
-    time: datetime | None
+    message: str = ""
+    time: datetime | None = None
 
     @property
     def cause(self) -> str:
@@ -41,9 +49,9 @@ class Run(Struct, frozen=True, kw_only=True):
     dag_id: str
     run_id: str
     state: str
-    started: datetime | None
-    ended: datetime | None
-    bundle_version: str | None
+    started: datetime | None = None
+    ended: datetime | None = None
+    bundle_version: str | None = None
 
     @property
     def finished(self) -> bool:
@@ -54,10 +62,10 @@ class TaskInstance(Struct, frozen=True, kw_only=True):
     dag_id: str
     run_id: str
     task_id: str
-    map_index: int
-    try_number: int
-    state: str | None
-    hostname: str | None
+    map_index: int = -1
+    try_number: int = 0
+    state: str | None = None
+    hostname: str | None = None
     started: datetime | None = None
     pool: str | None = None
     pool_slots: int = 1
@@ -70,17 +78,13 @@ class TaskInstance(Struct, frozen=True, kw_only=True):
 class Pool(Struct, frozen=True, kw_only=True):
     name: str
     slots: int  # -1: no limit
-    description: str | None
-    include_deferred: bool
+    description: str | None = None
+    include_deferred: bool = False
 
 
-def pool_from(reply: Json) -> Pool:
-    return Pool(
-        name=reply["name"],
-        slots=reply["slots"],
-        description=reply.get("description") or None,
-        include_deferred=bool(reply.get("include_deferred")),
-    )
+def read(reply: Json, kind: type[Record]) -> Record:
+    """What Airflow leaves empty takes the field's default."""
+    return convert({_RENAMED.get(key, key): value for key, value in reply.items() if value not in (None, "")}, kind)
 
 
 def dag_from(reply: Json) -> DagInfo:
@@ -95,36 +99,6 @@ def dag_from(reply: Json) -> DagInfo:
         schedule=reply.get("timetable_summary") or cron or _interval(reply),
         has_import_errors=bool(reply.get("has_import_errors")),
         next_run=_time(reply.get("next_dagrun_run_after") or reply.get("next_dagrun_create_after")),
-    )
-
-
-def import_failure_from(reply: Json) -> ImportFailure:
-    return ImportFailure(file=reply["filename"], message=reply["stack_trace"], time=_time(reply.get("timestamp")))
-
-
-def run_from(reply: Json) -> Run:
-    return Run(
-        dag_id=reply["dag_id"],
-        run_id=reply["dag_run_id"],
-        state=reply["state"],
-        started=_time(reply.get("start_date")),
-        ended=_time(reply.get("end_date")),
-        bundle_version=reply.get("bundle_version"),
-    )
-
-
-def task_from(reply: Json) -> TaskInstance:
-    return TaskInstance(
-        dag_id=reply["dag_id"],
-        run_id=reply["dag_run_id"],
-        task_id=reply["task_id"],
-        map_index=reply.get("map_index", -1),
-        try_number=reply.get("try_number", 0),
-        state=reply.get("state"),
-        hostname=reply.get("hostname") or None,
-        started=_time(reply.get("start_date")),
-        pool=reply.get("pool"),
-        pool_slots=reply.get("pool_slots") or 1,
     )
 
 

@@ -7,14 +7,14 @@ from graphlib import TopologicalSorter
 
 from composerkit.airflow.rest.client import AirflowApi, path_of
 from composerkit.airflow.rest.connection import PAGE, Rejected
-from composerkit.airflow.rest.records import Json, Run, run_from
+from composerkit.airflow.rest.records import Json, Run, read
 from composerkit.catalog.files import version_of
 
 
 def recent_runs(api: AirflowApi, dag_id: str, limit: int, state: str | None = None) -> list[Run]:
     """The last ones to be made, newest first."""
     query: Json = {"order_by": "-id", "limit": limit, "state": state}
-    return [run_from(reply) for reply in api.request("GET", path_of("dags", dag_id, "dagRuns"), query)["dag_runs"]]
+    return [read(reply, Run) for reply in api.request("GET", path_of("dags", dag_id, "dagRuns"), query)["dag_runs"]]
 
 
 def failed_dags(api: AirflowApi, since: datetime) -> dict[str, int]:

@@ -133,15 +133,7 @@ class Jobs:
         env = self._project.read(name)[0] if name in self._project.names else None
         files_only = bool(env and env.composer and env.bucket)
         command = ("sync", "--dry-run") if files_only else ("deploy", "--dry-run", CHECKED)
-        done = subprocess.run(
-            (*KIT, *command, "--", name),
-            cwd=self._project.root,
-            env=self._environ,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            text=True,
-            errors="replace",
-        )
+        done = self._captured(*command, "--", name, stderr=subprocess.STDOUT)
         note = ""
         if files_only:
             note = f"This is the plan for {name}'s files. Its settings were not compared.\n"
@@ -153,18 +145,16 @@ class Jobs:
         return done.returncode, done.stdout + note
 
     def _diff(self, env: str, *options: str) -> int:
-        command = (*KIT, "diff", "--markdown", *options, "--", env)
-        done = subprocess.run(
-            command,
-            cwd=self._project.root,
-            env=self._environ,
-            stdout=subprocess.PIPE,
-            encoding="utf-8",
-            errors="replace",
-        )
+        done = self._captured("diff", "--markdown", *options, "--", env)
         # An earlier comment must not stand for this commit.
         self._report(self.diff_report.name, done.stdout or "**Nothing was compared.** The job's log says why.\n")
         return done.returncode
+
+    def _captured(self, *args: str, stderr: int | None = None) -> subprocess.CompletedProcess[str]:
+        root, pipe = self._project.root, subprocess.PIPE
+        return subprocess.run(
+            (*KIT, *args), cwd=root, env=self._environ, stdout=pipe, stderr=stderr, encoding="utf-8", errors="replace"
+        )
 
     def _airflow_for_tests(self) -> str | None:
         """The environment to test in, if the tests need an Airflow. Others may use the toolkit, which is not there."""

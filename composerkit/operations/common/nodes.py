@@ -2,7 +2,8 @@
 
 from datetime import datetime
 
-from msgspec import Struct
+from msgspec import Struct, convert
+from msgspec.structs import asdict
 
 from composerkit.core.wording import utc
 from composerkit.worker.nodes.reports import HEARTBEAT, Heard
@@ -52,14 +53,4 @@ def node_status(heard: Heard, now: datetime) -> NodeStatus:
         state = "gone"
     elif age > SILENT_AFTER and state != "stopped":
         state = "silent"
-    return NodeStatus(
-        name=report.name,
-        role=report.role,
-        state=state,
-        serves=report.serves,
-        runs=report.runs,
-        restart_for=report.restart_for,
-        waiting=report.waiting,
-        error=report.error,
-        heard=heard.time,
-    )
+    return convert(asdict(report) | {"state": state, "heard": heard.time}, NodeStatus)
