@@ -13,12 +13,12 @@ import sys, time
 from composerkit.cli.main import main
 from composerkit.releases.packs.spool import Spool
 
-def add(self, fill, size):
+def add_verified(self, content, fill):
     self.new_path().write_text("private")
     print("spooled", flush=True)
     time.sleep(60)
 
-Spool.add = add
+Spool.add_verified = add_verified
 main()
 """
 

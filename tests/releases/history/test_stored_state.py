@@ -122,11 +122,11 @@ def test_a_stray_object_among_the_state_is_ignored(deployed):
     assert deployed.json("sync", "local")["live_release"] == 2
 
 
-@pytest.mark.parametrize("pattern", ["*.json", "*.manifest"])
-def test_a_newer_format_is_refused_and_never_repaired(deployed, pattern):
-    path, newer = newest(deployed, pattern), json.dumps({"format": 2, "anything": "else"}).encode()
+@pytest.mark.parametrize(("pattern", "version"), [("*.json", 2), ("*.manifest", 3)])
+def test_a_newer_format_is_refused_and_never_repaired(deployed, pattern, version):
+    path, newer = newest(deployed, pattern), json.dumps({"format": version, "anything": "else"}).encode()
     path.write_bytes(newer if pattern == "*.json" else zstandard.compress(newer))
-    assert "format 2" in deployed.run("sync", "local", "--repair", exit_code=1).stderr
+    assert f"format {version}" in deployed.run("sync", "local", "--repair", exit_code=1).stderr
 
 
 @pytest.mark.parametrize("damage", [lambda data: data[:-3], lambda data: data[:-9] + b"123456789", None])

@@ -52,6 +52,7 @@ def review(
     bucket, progress = context.bucket, context.progress
     assert before.target
     assert after.target
+    crosses_to_3 = before.target.airflow < (3,) <= after.target.airflow
     report.python_before, report.python_after = _python_of(before.target), _python_of(after.target)
     findings = check_definition(after)
     new = new_since(check_definition(before), findings)
@@ -84,7 +85,6 @@ def review(
                 report.skipped.append("the DAGs' imports and their schedules, since the packages do not install")
             else:
                 of_dags += dags.import_findings(of_live_files=of_live_files)
-    crosses_to_3 = before.target.airflow < (3,) <= after.target.airflow
     if crosses_to_3 and (has_errors(of_dags) or any(one.rule in _FIXED for one in findings + of_dags)):
         command = f"composerkit env upgrade {context.env.name} --to {report.to} --fix"
         report.advice.append(f"`{command}` makes the edits that are certain.")
