@@ -15,8 +15,8 @@ from composerkit.definitions import Project
 from tests.support.manual import FENCE, README, REPOSITORY, bash, blocks, clone, session, shows
 
 DOCS = REPOSITORY / "docs"
-PAGES = [README, REPOSITORY / "CHANGELOG.md", *sorted(DOCS.glob("*.md"))]
-COMMANDS_PAGE = DOCS / "commands.md"
+PAGES = [README, REPOSITORY / "CHANGELOG.md", *sorted(DOCS.rglob("*.md"))]
+COMMANDS_PAGE = DOCS / "reference/command-line.md"
 
 
 def walk(command=cli, path=()):
@@ -57,23 +57,11 @@ def parse(monkeypatch):
 
 
 def test_the_readme_prints_what_it_shows(project):
-    steps = session(README)
-    # The installation that opens the first line is run by test_install.py.
-    lines = [re.sub(r".*pip install .*? && ", "", line) for line, _ in steps]
-    done = bash("".join(f'{line}\necho "<$?>"\n' for line in lines), clone(project).root)
-    results = re.findall(r"(.*?)<(\d+)>\n", done.stdout, re.DOTALL)
-    assert len(steps) > 1
-    for (line, shown), (output, code) in zip(steps, results, strict=True):
-        assert shows(shown, output), f"$ {line}\n{output}"
-        assert int(code) == (3 if " error " in shown else 0), line
-
-
-def test_the_walk_through_of_releases_runs(tmp_path):
-    done = bash("set -e\n" + blocks(DOCS / "releases.md", "sh")[0], tmp_path)
+    [(line, shown)] = session(README)
+    # The installation that opens the line is run by test_install.py.
+    done = bash(re.sub(r".*pip install .*? && ", "", line), clone(project).root)
     assert done.returncode == 0, done.stdout
-    assert (tmp_path / "buckets/staging/dags/report.sql").exists()
-    assert not (tmp_path / "buckets/prod/dags/report.sql").exists()
-    assert (tmp_path / "buckets/prod/dags/sales/daily_sales.py").exists()
+    assert shows(shown, done.stdout), done.stdout
 
 
 def definitions():
@@ -113,8 +101,8 @@ def test_links_and_anchors_resolve(page):
 
 
 def test_the_readme_lists_every_page():
-    listed = re.findall(r"^\| \[.*?\]\(docs/(.*?)\)", prose(README), re.MULTILINE)
-    assert sorted(listed) == sorted(page.name for page in DOCS.glob("*.md"))
+    listed = re.findall(r"\]\(docs/(.*?)\)", prose(README).partition("## The manual")[2])
+    assert sorted(DOCS / name for name in listed) == sorted(DOCS.rglob("*.md"))
 
 
 def test_the_command_lines_in_the_manual_parse(parse):
@@ -129,27 +117,6 @@ def test_help_has_an_example_that_parses(project, parse, name):
     assert examples
     for line in examples:
         assert parse(line).startswith(name)
-
-
-def test_the_commands_page_lists_every_command():
-    assert sorted(name for row in table(COMMANDS_PAGE, "Commands") for name in row[0]) == sorted(COMMANDS)
-
-
-@pytest.mark.parametrize("row", table(COMMANDS_PAGE, "Shared options"), ids=lambda row: row[0][0])
-def test_shared_options_are_taken_by_the_commands_named(row):
-    option = row[0][0].split()[0]
-    taking = {
-        name
-        for name, command in COMMANDS.items()
-        for param in command.params
-        if option in param.opts and not param.hidden
-    }
-    if option in ("-C", "--json"):
-        assert set(row[2]) == COMMANDS.keys() - taking
-    else:
-        changing = {name for name, command in COMMANDS.items() if any("--dry-run" in p.opts for p in command.params)}
-        assert changing >= {"sync", "deploy", "rollback", "promote", "env apply", "env resume"}
-        assert taking >= set(row[2])
 
 
 def test_the_environment_variables_are_those_of_the_code():

@@ -16,10 +16,13 @@ def blocks(page, *languages):
     return [text for language, text in FENCE.findall(page.read_text(encoding="utf-8")) if language in languages]
 
 
-def session(page):
-    """Each command in the page's `console` blocks, with the output that is shown for it."""
-    text = "".join(blocks(page, "console"))
+def steps(text):
+    """Each command in a `console` block, with the output that is shown for it."""
     return [tuple(step.split("\n", 1)) for step in re.split(r"^\$ ", text, flags=re.MULTILINE)[1:]]
+
+
+def session(page):
+    return steps("".join(blocks(page, "console")))
 
 
 def shows(shown, output):
