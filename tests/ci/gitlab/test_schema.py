@@ -51,7 +51,7 @@ def test_the_schema_would_find_a_fault_in_a_hidden_job(tmp_path):
 
 def test_every_input_is_used_and_documented():
     assert set(re.findall(USE, json.dumps(BODY))) == INPUTS.keys()
-    manual = (REPOSITORY / "docs/gitlab.md").read_text()
+    manual = (REPOSITORY / "docs/reference/pipeline-inputs.md").read_text()
     assert [name for name in INPUTS if f"`{name}`" not in manual] == []
 
 
@@ -84,7 +84,7 @@ def test_every_job_fetches_submodules():
 
 @pytest.mark.parametrize("page", ["gitlab.md", "other-ci.md"])
 def test_the_manuals_set_up_gives_a_branch_no_role_but_reading_buckets(page):
-    [script] = [text for text in blocks(REPOSITORY / "docs" / page, "sh") if "workload-identity-pools" in text]
+    [script] = [text for text in blocks(REPOSITORY / "docs/guides/set-up" / page, "sh") if "workload-identity-pools" in text]
     calls = subprocess.check_output(["bash", "-ec", f'gcloud() {{ echo "$*"; }}\n{script}'], text=True).splitlines()
     [open_to_branches] = [call for call in calls if re.search(r"/attribute\.(project|repository)_id/", call)]
     assert " ci-plan@" in open_to_branches
