@@ -84,7 +84,8 @@ def test_every_job_fetches_submodules():
 
 @pytest.mark.parametrize("page", ["gitlab.md", "other-ci.md"])
 def test_the_manuals_set_up_gives_a_branch_no_role_but_reading_buckets(page):
-    [script] = [text for text in blocks(REPOSITORY / "docs/guides/set-up" / page, "sh") if "workload-identity-pools" in text]
+    scripts = blocks(REPOSITORY / "docs/guides/set-up" / page, "sh")
+    [script] = [text for text in scripts if "workload-identity-pools" in text]
     calls = subprocess.check_output(["bash", "-ec", f'gcloud() {{ echo "$*"; }}\n{script}'], text=True).splitlines()
     [open_to_branches] = [call for call in calls if re.search(r"/attribute\.(project|repository)_id/", call)]
     assert " ci-plan@" in open_to_branches
