@@ -1,4 +1,7 @@
-"""The calls that are made to Cloud Logging, and its failures in words."""
+"""The calls that are made to Cloud Logging, and its failures in words.
+
+Reads and audit entries bypass Google's client, which drops the marks of split entries and is slow to load.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
