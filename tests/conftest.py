@@ -11,6 +11,8 @@ os.environ.update(OFFLINE)
 # A developer's or a pipeline's own settings must not reach the commands under test.
 for name in [name for name in os.environ if name.startswith(("CI_", "GITLAB_", "GITHUB_", "GIT_", "KIT_", "BUILD_ID"))]:
     del os.environ[name]
+for name in ("NO_COLOR", "FORCE_COLOR"):
+    os.environ.pop(name, None)
 # A run that a shell put in the background ignores SIGINT, and so would the processes that it starts.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 

@@ -1,7 +1,6 @@
 """Results go to standard output; progress, questions and failures to standard error."""
 
 import os
-import re
 import sys
 from collections.abc import Iterable, Sequence
 
@@ -9,13 +8,11 @@ import click
 import msgspec
 
 from composerkit.cli.options import wants_json
+from composerkit.cli.style import Color, Styled, has_color, painted, printable, state, width_of, wrapped
 from composerkit.core.errors import Failure, Refusal
 from composerkit.core.findings import Finding
 
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
-
-
-MARKS = {
+MARKS: dict[str, tuple[str, Color | None]] = {
     "add": ("+", "green"),
     "change": ("~", "yellow"),
     "mode": ("~", "yellow"),
@@ -26,13 +23,17 @@ MARKS = {
 }  # of each kind of change, with its colour, in the order in which they are listed
 
 
-def printable(text: str) -> str:
-    """Names and messages come from other people; they must not steer the terminal."""
-    return _CONTROL.sub(lambda found: f"\\x{ord(found[0]):02x}", text)
+def say(*parts: str | Styled, color: Color | None = None, err: bool = False, wrap: bool = True) -> None:
+    """Prints the parts as one line. `color` is for those that have none of their own.
 
-
-def say(text: str = "", *, color: str | None = None, err: bool = False) -> None:
-    click.echo(click.style(printable(text), fg=color) if color else printable(text), err=err)
+    On a terminal a long line breaks between words. Turn `wrap` off for code, and for whatever is laid out in columns.
+    """
+    stream = sys.stderr if err else sys.stdout
+    colored = has_color(stream)
+    styled = (part if isinstance(part, Styled) else Styled(part, color) for part in parts)
+    text = "".join(painted(printable(part.text), part.color if colored else None) for part in styled)
+    width = width_of(stream) if wrap else None
+    click.echo(wrapped(text, width) if width else text, err=err, color=colored)
 
 
 def show_json(value: object) -> None:
@@ -40,26 +41,41 @@ def show_json(value: object) -> None:
 
 
 def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Never wrapped or cut, so that a row stays one line for grep."""
-    lines = [[title.upper() for title in header], *([printable(str(cell)) for cell in row] for row in rows)]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    """Never wrapped or cut, so that a row stays one line for grep. A cell may be `Styled`."""
+    lines = [[Styled(title.upper(), "bold") for title in header], *([_cell(cell) for cell in row] for row in rows)]
+    widths = [max(len(cell.text) for cell in column) for column in zip(*lines, strict=True)]
     for line in lines:
-        say("  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip())
+        while len(line) > 1 and not line[-1].text:
+            line.pop()
+        padded = [Styled(cell.text.ljust(width + 2), cell.color) for cell, width in zip(line, widths, strict=False)]
+        say(*padded[:-1], line[-1], wrap=False)
+
+
+def _cell(value: object) -> Styled:
+    cell = value if isinstance(value, Styled) else Styled(str(value), None)
+    return Styled(printable(cell.text), cell.color)
 
 
 def show_findings(findings: Iterable[Finding], *, err: bool = False) -> None:
+    """On a terminal the message has lines of its own. Anywhere else a finding is one line, as a compiler's is."""
+    between = "\n    " if width_of(sys.stderr if err else sys.stdout) else ": "
     for finding in findings:
-        say(str(finding), color="red" if finding.severity == "error" else "yellow", err=err)
+        place, kind = Styled(f"{finding.location}:", "bold"), f"{finding.severity} {finding.rule}"
+        say(place, " ", state(finding.severity, kind), between, finding.message, err=err)
 
 
-def show_warnings(warnings: Iterable[str]) -> None:
+def show_warnings(warnings: Iterable[str], *, err: bool = True) -> None:
     for warning in warnings:
-        say(f"Warning: {warning}", color="yellow", err=True)
+        say(Styled("Warning:", "yellow"), f" {warning}", err=err)
+
+
+def show_error(message: str, *, label: str = "Error") -> None:
+    say(Styled(f"{label}:", "red"), f" {message}", err=True)
 
 
 def show_problem(failure: Failure) -> None:
     show_findings(failure.findings, err=True)
-    say(f"{'Refused' if isinstance(failure, Refusal) else 'Error'}: {failure}", color="red", err=True)
+    show_error(str(failure), label="Refused" if isinstance(failure, Refusal) else "Error")
 
 
 def show_failure(failure: Failure) -> None:

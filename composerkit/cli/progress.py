@@ -7,7 +7,8 @@ import threading
 import time
 from typing import TYPE_CHECKING, Self
 
-from composerkit.cli.output import printable, say
+from composerkit.cli.output import say, show_warnings
+from composerkit.cli.style import printable
 from composerkit.core.progress import Progress
 
 if TYPE_CHECKING:
@@ -36,10 +37,14 @@ class TerminalProgress(Progress):
             self._clear()
 
     def note(self, text: str) -> None:
-        self._line(text, None)
+        with self._mutex:
+            self._clear()
+            say(text, err=True)
 
     def warn(self, text: str) -> None:
-        self._line(f"Warning: {text}", "yellow")
+        with self._mutex:
+            self._clear()
+            show_warnings([text])
 
     def count(self, label: str, done: int, total: int) -> None:
         with self._mutex:
@@ -48,17 +53,13 @@ class TerminalProgress(Progress):
                 self._clear()
                 self._label = None
             elif label != self._label:
-                self._label, self._next_report = label, now + QUIET_SECONDS
+                quiet = QUIET_SECONDS if sys.stderr.isatty() else SECONDS_BETWEEN_LINES
+                self._label, self._next_report = label, now + quiet
             elif now >= self._next_report and sys.stderr.isatty():
                 self._draw(label, done, total)
-            elif now >= self._next_report:
+            elif now >= self._next_report and done:
                 say(f"{label}: {done} of {total}", err=True)
                 self._next_report = now + SECONDS_BETWEEN_LINES
-
-    def _line(self, text: str, color: str | None) -> None:
-        with self._mutex:
-            self._clear()
-            say(text, color=color, err=True)
 
     def _draw(self, label: str, done: int, total: int) -> None:
         if self._bar is None:

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from composerkit.cli import options
 from composerkit.cli.lazy import GuardOption
-from composerkit.cli.output import confirm, say, show_findings, show_json, show_problem, show_warnings
+from composerkit.cli.output import confirm, say, show_error, show_findings, show_json, show_problem, show_warnings
 from composerkit.cli.progress import TerminalProgress
 from composerkit.core.errors import Failure, Refusal
 from composerkit.core.guards import NO_WAIVERS, TASK_TIMEOUT, WAIT_SECONDS, Waivers
@@ -114,7 +114,7 @@ class Runner(Struct, frozen=True):
         else:
             view.show_result(plan, result)
         if failure := view.failure(plan, result):
-            say(f"Error: {failure}", color="red", err=True)
+            show_error(failure)
             raise click.exceptions.Exit(Failure.exit_code)
 
     def _end_dry_run(self, view: View[P, R], plan: P) -> None:
@@ -127,7 +127,7 @@ class Runner(Struct, frozen=True):
             say(view.nothing_to_do(plan))
         if plan.refused:
             for reason in [objection.message for objection in plan.objections] or ["there are errors to fix."]:
-                say(f"Would be refused: {reason}", color="red", err=True)
+                show_error(reason, label="Would be refused")
             raise click.exceptions.Exit(Refusal.exit_code)
         if self.exit_code and plan.pending:
             raise click.exceptions.Exit(options.CHANGES_PENDING)

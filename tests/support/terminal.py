@@ -3,14 +3,17 @@
 import os
 import pty
 import select
+import termios
 from contextlib import suppress
 
 PATIENCE = 90
 
 
 class Terminal:
-    def __init__(self, project, *args):
+    def __init__(self, project, *args, columns=0):
+        """A terminal that gives no width gets no line breaks."""
         self._keyboard, other_end = pty.openpty()
+        termios.tcsetwinsize(other_end, (0, columns))
         self._process = project.spawn(*args, stdin=other_end, stdout=other_end, stderr=other_end)
         os.close(other_end)
         self.screen, self._seen = "", 0

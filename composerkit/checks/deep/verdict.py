@@ -125,7 +125,7 @@ class Judge:
             unchecked=unchecked,
             stopped_by=dict(sorted(problems, key=lambda problem: problem[1].severity == "error")),
             coverage=Coverage(len(own) - len(unchecked), len(unchecked), len(dags), *count_tasks(own)),
-            timing=self._timing(own, report, len(unchecked)),
+            timing=self._timing(own, report),
         )
 
     def _records(self, loaded: LoadedFile) -> Iterator[tuple[str, Dag]]:
@@ -260,17 +260,18 @@ class Judge:
                 )
                 yield warning("slow-import", message, self._at(loaded.path))
 
-    def _timing(self, own: list[LoadedFile], report: LoadReport, unchecked: int) -> str:
+    def _timing(self, own: list[LoadedFile], report: LoadReport) -> str:
+        """Empty unless parsing comes near to what Airflow allows."""
         limits, slowest = report.limits, sorted(own, key=lambda loaded: -loaded.seconds)[:3]
         a_round = sum(loaded.seconds for loaded in own) / max(limits.processes, 1)
+        if a_round <= limits.interval / 2:
+            return ""
         listed = ", ".join(f"{self._files[loaded.path].relative} {loaded.seconds:.2f} s" for loaded in slowest)
-        gap = f"; {unchecked:,} could not be checked" if unchecked else ""
-        fits = "within" if a_round <= limits.interval else "longer than"
+        fits = "most of" if a_round <= limits.interval else "longer than"
         return (
-            f"{counted(sum(len(loaded.dags) for loaded in own), 'DAG')} in {counted(len(own), 'file')}{gap}. "
-            f"At this machine's pace, parsing them all takes {a_round:.1f} s, "
-            f"{fits} Airflow's interval of {limits.interval:g} s."
-        ) + (f" Slowest, against a timeout of {limits.timeout:g} s: {listed}" if own else "")
+            f"On this machine, parsing {counted(len(own), 'DAG file')} takes {a_round:.1f} s, which is {fits} "
+            f"the {limits.interval:g} s after which Airflow parses them again. The slowest: {listed}."
+        )
 
 
 def may_be_preinstalled(module: str, files: Files) -> bool:

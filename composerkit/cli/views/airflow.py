@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from composerkit.cli.output import say, show_table
+from composerkit.cli.style import Styled, state
 from composerkit.cli.views.base import View
 from composerkit.core.wording import counted, duration, utc
 from composerkit.operations.airflow.causes import indented
@@ -19,16 +20,14 @@ if TYPE_CHECKING:
     from composerkit.operations.airflow.pausing import PausePlan
     from composerkit.operations.airflow.retry import RetryPlan
 
-_COLOURS = {"success": "green", "failed": "red"}
-
 
 class RunView(View[P, "RunOutcome"]):
     def show_result(self, plan: P, result: RunOutcome) -> None:
         run = result.run
         if result.tasks:
-            rows = [(task.name, task.state or "none", task.try_number) for task in result.tasks]
+            rows = [(task.name, state(task.state or "none"), task.try_number) for task in result.tasks]
             show_table(("task", "state", "tries"), rows)
-        say(f"{run.dag_id} {run.run_id}: {run.state}", color=_COLOURS.get(run.state))
+        say(f"{run.dag_id} {run.run_id}: ", state(run.state))
         say(result.url)
 
     def failure(self, plan: P, result: RunOutcome) -> str | None:
@@ -53,14 +52,13 @@ class CommandView(View["CommandPlan", int]):
 
 def show_dag_status(status: DagStatus) -> None:
     dag = status.dag
-    facts = [f"{dag.dag_id} in {status.environment}"]
+    title = Styled(f"{dag.dag_id} in {status.environment}", "bold")
     if dag.paused:
-        facts.append("paused")
-    elif dag.active and dag.next_run:
-        facts.append(f"next run at {utc(dag.next_run)}")
-    say(", ".join(facts))
+        say(title, ", ", state("paused"))
+    else:
+        say(title, f", next run at {utc(dag.next_run)}" if dag.active and dag.next_run else "")
     if status.import_error:
-        say(f"Its file does not import:\n{indented(status.import_error)}", color="red")
+        say(f"Its file does not import:\n{indented(status.import_error)}", color="red", wrap=False)
     elif not dag.active:
         say("No file defines it any more.", color="yellow")
     if not status.runs:
@@ -69,10 +67,10 @@ def show_dag_status(status: DagStatus) -> None:
         run = one.run
         started = f"  started {utc(run.started)}" if run.started else ""
         took = f", took {duration((run.ended - run.started).total_seconds())}" if run.started and run.ended else ""
-        say(f"{run.state:<8} {run.run_id}{started}{took}", color=_COLOURS.get(run.state))
+        say(state(run.state, f"{run.state:<8}"), f" {run.run_id}{started}{took}", wrap=False)
         for failed in one.failures:
             if failed.cause:
-                say(f"  {failed.task}: try {failed.try_number} failed\n{indented(failed.cause, '    ')}")
+                say(f"  {failed.task}: try {failed.try_number} failed\n{indented(failed.cause, '    ')}", wrap=False)
         if more := sum(failed.cause is None for failed in one.failures):
             say(f"  and {counted(more, 'more failed task')}, which --json lists")
         if run.state == "failed" and not one.failures:

@@ -1,5 +1,6 @@
 """What `check` found, as text."""
 
+import sys
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -12,6 +13,7 @@ from composerkit.checks.deep.verdict import Coverage
 from composerkit.cli.output import say, show_findings, show_problem
 from composerkit.cli.progress import TerminalProgress
 from composerkit.cli.signals import stop_on_signal
+from composerkit.cli.style import Styled, width_of
 from composerkit.core.errors import Failure, Refusal
 from composerkit.core.findings import Finding
 from composerkit.core.wording import counted
@@ -35,9 +37,12 @@ def show_folded(findings: Sequence[Finding], *, verbose: bool) -> None:
 
 def show_check(result: CheckResult, *, verbose: bool) -> None:
     show_folded(result.findings, verbose=verbose)
+    if result.findings and width_of(sys.stdout):
+        say()
     counts = (("error", result.errors), ("warning", result.warnings))
     totals = " and ".join(counted(count, noun) for noun, count in counts if count)
-    say(" ".join([f"Checked {', '.join(result.environments)}: {totals or 'no findings'}.", *_coverage(result)]))
+    verdict = Styled(totals or "no findings", "red" if result.errors else "yellow" if result.warnings else "green")
+    say(f"Checked {', '.join(result.environments)}: ", verdict, ".", *(f" {each}" for each in _coverage(result)))
 
 
 def show_watch(root: Path, names: Sequence[str], *, deep: bool, strict: bool, verbose: bool, as_json: bool) -> int:
@@ -68,5 +73,6 @@ def _coverage(result: CheckResult) -> Iterator[str]:
     for counts, names in alike.items():
         where = "" if len(names) == len(result.environments) else f"In {', '.join(names)}, "
         checked = f"{counted(counts.files_checked, 'file')} and {counted(counts.tasks_checked, 'task')}"
-        left = f"{counted(counts.files_not_checked, 'file')} and {counted(counts.tasks_not_checked, 'task')}"
-        yield f"{where}{checked} were checked; {left} could not be."
+        gaps = (("file", counts.files_not_checked), ("task", counts.tasks_not_checked))
+        left = " and ".join(counted(count, noun) for noun, count in gaps if count)
+        yield f"{where}{checked} were checked" + (f"; {left} could not be." if left else ".")

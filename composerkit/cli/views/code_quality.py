@@ -40,7 +40,7 @@ def show_annotations(findings: Iterable[Finding], root: Path) -> None:
     for finding in findings:
         path = _escaped(posixpath.normpath(posixpath.join(prefix, finding.location.file)), ":,")
         place = f"file={path},line={finding.location.line or 1},title={finding.rule}"
-        say(f"::{finding.severity} {place}::{_escaped(finding.message)}")
+        say(f"::{finding.severity} {place}::{_escaped(finding.message)}", wrap=False)
 
 
 def _escaped(text: str, also: str = "") -> str:

@@ -1,6 +1,6 @@
 """The edits of `--fix`, and for an upgrade what they have achieved."""
 
-from composerkit.cli.output import say
+from composerkit.cli.output import say, show_warnings
 from composerkit.cli.views.base import View
 from composerkit.cli.views.check import show_folded
 from composerkit.cli.views.diff.text import show_changes, show_lines, show_outcomes
@@ -39,7 +39,7 @@ class UpgradeFixView(FixView[FixedForUpgrade]):
             say()
             for warning in result.diff.warnings:
                 if not any(warning.rule == finding.rule for finding in result.left):
-                    say(f"Warning: {warning.message}", color="yellow")
+                    show_warnings([warning.message], err=False)
             show_outcomes(result.diff.outcomes, verbose=self._verbose)
         else:
             say(f"What the DAGs do was not compared: {result.not_compared}", color="yellow")

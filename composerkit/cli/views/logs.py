@@ -8,19 +8,18 @@ from functools import partial
 import msgspec
 
 from composerkit.airflow.tracebacks import as_text
-from composerkit.cli.output import printable
+from composerkit.cli.style import has_color, painted, printable, state
 from composerkit.core.wording import without_colours
 from composerkit.logs.paths import AUDIT_LOG
 from composerkit.logs.query import LogEntry, Query
 
 _RAW_IN_JSON = re.compile(r"[\x7f-\x9f]")  # control characters that JSON lets pass
-_TINTS = {"WARNING": 33, "ERROR": 31, "CRITICAL": 31, "ALERT": 31, "EMERGENCY": 31}
 
 
 def show_entries(batches: Iterable[Iterator[LogEntry]], query: Query, as_json: bool, follow: bool) -> int:
     """JSON is one array, or an object on each line when following. Gives the number of entries."""
-    terminal, write = sys.stdout.isatty(), sys.stdout.write
-    render = _json if as_json else partial(_text, query.labels, terminal)
+    colored, write = has_color(sys.stdout), sys.stdout.write
+    render = _json if as_json else partial(_text, query.labels, colored)
     array, count = as_json and not follow, 0
     try:
         for batch in batches:
@@ -41,7 +40,7 @@ def _json(entry: LogEntry) -> str:
     return line if line.isascii() and "\x7f" not in line else _RAW_IN_JSON.sub(lambda c: f"\\u{ord(c[0]):04x}", line)
 
 
-def _text(asked: dict[str, str], tinted: bool, entry: LogEntry) -> str:
+def _text(asked: dict[str, str], colored: bool, entry: LogEntry) -> str:
     """Further lines are indented, so that none can pass for an entry."""
     text = entry.text.rstrip("\n")
     # An audit entry's message is its summary, and a payload without a message is the text already.
@@ -51,7 +50,7 @@ def _text(asked: dict[str, str], tinted: bool, entry: LogEntry) -> str:
     line = f"{time}Z {entry.severity:<8} {_source(entry, asked)}  {text}"
     if not line.isprintable():
         line = printable(without_colours(line)).replace("\n", "\n    ")
-    return f"\x1b[{_TINTS[entry.severity]}m{line}\x1b[0m" if tinted and entry.severity in _TINTS else line
+    return painted(line, state(entry.severity).color) if colored else line
 
 
 def _source(entry: LogEntry, asked: dict[str, str]) -> str:

@@ -1,12 +1,13 @@
 """One rule's entry in the catalogue, for `check --explain`."""
 
 import re
+import sys
 
-import click
 import msgspec
 
 from composerkit.catalog.rules import find_rule, near_miss
 from composerkit.cli.output import say, show_json
+from composerkit.cli.style import Styled, state, width_of, wrapped
 from composerkit.core.errors import WrongUsage
 
 
@@ -17,9 +18,12 @@ def show_rule(name: str, *, as_json: bool) -> None:
     if as_json:
         show_json(msgspec.structs.asdict(rule) | {"id": name, "group": group.title, "notes": group.notes})
         return
-    say(f"{name} ({rule.level})")
+    say(Styled(name, "bold"), " ", state(rule.level, f"({rule.level})"))
     about = [f'About the group "{group.title}":', group.introduction, *filter(None, group.notes.split("\n\n"))]
     for markdown in (rule.finds, f"What to do: {rule.fix}", *about):
         text = re.sub(r"\[([^]]+)\]\([^)]+\)", r"\1", markdown)
         say()
-        say(text if text.startswith(("|", "- ")) else click.wrap_text(" ".join(text.split()), width=100))
+        if text.startswith(("|", "- ")):
+            say(text, wrap=not text.startswith("|"))
+        else:
+            say(wrapped(" ".join(text.split()), width_of(sys.stdout) or 100))

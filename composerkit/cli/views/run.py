@@ -1,6 +1,7 @@
 """How a run from the working tree ends."""
 
 from composerkit.cli.output import say
+from composerkit.cli.style import state
 from composerkit.cli.views.base import View
 from composerkit.core.wording import some
 from composerkit.operations.common.operation import Plan
@@ -10,11 +11,11 @@ from composerkit.operations.develop.run import Ran, TaskResult
 class LocalRunView(View[Plan, Ran]):
     def show_result(self, plan: Plan, result: Ran) -> None:
         for task in result.tasks:
-            say(f"{_name(task)}: {task.state}")
+            say(f"{_name(task)}: ", state(task.state))
             if task.cause:
                 say(f"  {task.cause}")
             if task.place:
-                say(f"  {task.place}: {task.source}")
+                say(f"  {task.place}: {task.source}", wrap=False)
 
     def failure(self, plan: Plan, result: Ran) -> str | None:
         if failed := [_name(task) for task in result.tasks if task.state == "failed"]:

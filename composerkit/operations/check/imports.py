@@ -80,7 +80,7 @@ class Prober:
         )
         verdict = judge.verdict(report, _their_dags(env, files, beside), beside.pools)
         if is_new:
-            if self._tells_timing:
+            if self._tells_timing and verdict.timing:
                 self._progress.note(verdict.timing)
             if unrun := sorted(loaded_files({**beside.files, **files}, env) - files.keys()):
                 self._progress.note(

@@ -81,4 +81,4 @@ def test_the_last_line_counts_files_and_tasks(project):
     files = {"dags/a.py": dag(body=task), "dags/b.py": dag('"b"', "open('/home/airflow/key')")}
     project.write({"environments/base.yaml": f"owner: analytics\nimage: {IMAGES['2.11']}\n", **files})
     said = project.run("check", "local", "--deep").stdout
-    assert said.endswith("1 file and 1 task were checked; 1 file and 0 tasks could not be.\n")
+    assert said.endswith("1 file and 1 task were checked; 1 file could not be.\n")

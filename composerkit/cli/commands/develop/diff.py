@@ -64,7 +64,7 @@ def command(
     if as_json:
         show_json(found)
     elif markdown:
-        say(as_markdown(found))
+        say(as_markdown(found), wrap=False)
     else:
         show_diff(found, verbose=verbose)
     if found.failed:

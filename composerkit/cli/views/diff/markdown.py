@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from composerkit.checks.diff.comparison import DagChange
-from composerkit.cli.output import printable
+from composerkit.cli.style import printable
 from composerkit.cli.views.diff.text import SIGNS, folded, heading, notes, outline, sections
 from composerkit.core.wording import counted
 from composerkit.operations.diff.operation import Diff

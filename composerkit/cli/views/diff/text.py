@@ -5,12 +5,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from composerkit.checks.diff.comparison import Change, DagChange
 from composerkit.checks.diff.outcomes import Outcome
 from composerkit.cli.output import say, show_warnings
+from composerkit.cli.style import Color
 from composerkit.core.wording import counted, some
 from composerkit.operations.diff.operation import Diff
 
 SIGNS = {"added": "+", "removed": "-", "changed": "~"}
-_COLORS = {"+": "green", "-": "red", "~": "yellow", "@": "cyan"}
-_OUTCOMES = {
+_COLORS: dict[str, Color] = {"+": "green", "-": "red", "~": "yellow", "@": "cyan"}
+_OUTCOMES: dict[str, tuple[str, Color | None]] = {
     "fails": ("would fail", "red"),
     "differs": ("would differ", "yellow"),
     "not_compared": ("not compared", "yellow"),
@@ -21,9 +22,9 @@ _MOST_LINES, _MOST_IN_A_PLAN, _MOST_REASONS, _MOST_TASKS = 40, 20, 5, 4
 
 def show_diff(found: Diff, *, verbose: bool) -> None:
     most = None if verbose else _MOST_LINES
-    say(f"{found.environment}: {found.new} against {found.old}")
+    say(f"{found.environment}: {found.new} against {found.old}", color="bold")
     for title, dags in sections(found):
-        say(f"\n{title}")
+        say(f"\n{title}", color="bold")
         for dag in dags:
             say(f"  {SIGNS[dag.status]} {dag.dag_id} ({dag.file})", color=_COLORS[SIGNS[dag.status]])
             show_lines(list(outline(dag, every=verbose)), most)
@@ -37,8 +38,7 @@ def show_diff(found: Diff, *, verbose: bool) -> None:
         say(note)
     for gap in found.not_compared:
         say(f"Not compared: {gap}", color="yellow")
-    for warning in found.warnings:
-        say(f"Warning: {warning.message}", color="yellow")
+    show_warnings((warning.message for warning in found.warnings), err=False)
     say(found.summary)
 
 
@@ -64,7 +64,7 @@ def show_outcomes(outcomes: Sequence[Outcome], *, verbose: bool = False, err: bo
 
 def show_lines(lines: list[str], most: int | None, *, err: bool = False) -> None:
     for line in folded(lines, most):
-        say(f"    {line}", color=_COLORS.get(line[:1]), err=err)
+        say(f"    {line}", color=_COLORS.get(line[:1]), err=err, wrap=False)
 
 
 def show_summary(found: Diff, *, err: bool) -> None:

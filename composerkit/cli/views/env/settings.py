@@ -1,6 +1,7 @@
 """A plan for an environment's settings, as text or as JSON."""
 
 from composerkit.cli.output import MARKS, say
+from composerkit.cli.style import Styled
 from composerkit.cli.views.base import View
 from composerkit.cli.views.releases.changes import LONGEST_LIST
 from composerkit.core.redacting import MASK
@@ -14,10 +15,10 @@ _SAMPLE = 5  # of a list that is folded
 class SettingsView(View[SettingsPlan, list[Step]]):
     def show_plan(self, plan: SettingsPlan, *, verbose: bool, err: bool) -> None:
         if plan.steps:
-            say(f"Environment {plan.environment} ({plan.resource})", err=err)
+            say(f"Environment {plan.environment} ({plan.resource})", color="bold", err=err)
         for number, step in enumerate(plan.steps, 1):
             warning = " (kills running tasks)" if step.interrupts_tasks else ""
-            say(f"  {number}. {step.kind}{warning}", err=err)
+            say(f"  {number}. {step.kind}", Styled(warning, "red"), err=err)
             for action, (mark, color) in MARKS.items():
                 lines = [f"{change.name}{_values(change)}" for change in step.changes if change.action == action]
                 if not verbose and len(lines) > LONGEST_LIST and step.kind != "create":
@@ -40,7 +41,7 @@ class SettingsView(View[SettingsPlan, list[Step]]):
 
     def show_result(self, plan: SettingsPlan, result: list[Step]) -> None:
         if result:
-            say(f"Applied {_totals(result)} to {plan.environment}.")
+            say(f"Applied {_totals(result)} to {plan.environment}.", color="green")
         elif plan.managed or not plan.steps:
             say("No changes.")
 

@@ -5,7 +5,7 @@ from functools import partial
 
 from msgspec.structs import asdict, replace
 
-from composerkit.cli.output import say, show_findings, show_table
+from composerkit.cli.output import say, show_findings, show_table, show_warnings
 from composerkit.cli.views.base import View
 from composerkit.cli.views.diff.text import show_changes, show_outcomes
 from composerkit.core.findings import Finding
@@ -29,7 +29,7 @@ def show_targets(targets: Targets) -> None:
         show_table(["target", "route"], [(one.to, _ROUTES[one.route]) for one in targets.targets])
         say(f"To see what would break: composerkit env upgrade {targets.environment} --to TARGET --dry-run")
     if targets.unfinished:
-        say(f"Warning: {targets.unfinished}", color="yellow", err=True)
+        show_warnings([targets.unfinished])
 
 
 class UpgradeView(View[UpgradePlan, UpgradeResult]):
@@ -37,15 +37,17 @@ class UpgradeView(View[UpgradePlan, UpgradeResult]):
         report, line = plan.report, partial(say, err=err)
         if report.route != "none":
             verb = "Going on with the upgrade of" if report.resumed else "Upgrade of"
-            line(f"{verb} {report.environment} from {report.current} to {report.to}, {_ROUTES[report.route]}")
+            line(
+                f"{verb} {report.environment} from {report.current} to {report.to}, {_ROUTES[report.route]}",
+                color="bold",
+            )
         if report.python_after:
             was = (
                 "stays" if report.python_before == report.python_after else f"{report.python_before or 'not known'} ->"
             )
             line(f"Python: {was} {report.python_after}")
         show_findings(report.findings if verbose else _folded(report.findings), err=err)
-        for warning in report.warnings:
-            line(f"Warning: {warning}", color="yellow")
+        show_warnings(report.warnings, err=err)
         if report.outcomes:
             show_changes(report.changes, verbose=verbose, err=err)
             line("")
@@ -58,7 +60,7 @@ class UpgradeView(View[UpgradePlan, UpgradeResult]):
             skipped = "".join(f" Not checked: {what}." for what in report.skipped)
             line(f"Found {counted(errors, 'error')} and {counted(warnings, 'warning')}.{skipped}")
         if report.steps:
-            line("Steps:")
+            line("Steps:", color="bold")
         for number, step in enumerate(report.steps, 1):
             line(f"  {number}. {step}")
         _show_runs(

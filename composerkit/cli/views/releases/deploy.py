@@ -31,7 +31,7 @@ class DeployView(View[DeployPlan, DeployResult]):
             SettingsView().show_result(plan.settings, result.applied)
         ReleaseView().show_result(plan.files, result.files)
         if result.status in _SUCCESSES:
-            say(_conclusion(plan, result))
+            say(_conclusion(plan, result), color="green" if result.status == "live" else "yellow")
 
     def failure(self, plan: DeployPlan, result: DeployResult) -> str | None:
         if result.status in _SUCCESSES:

@@ -1,6 +1,9 @@
 """The health part of `status`."""
 
+from collections.abc import Iterable, Sequence
+
 from composerkit.cli.output import say
+from composerkit.cli.style import Styled, state
 from composerkit.core.wording import counted, some
 from composerkit.platforms.health import RECENT_HOURS, Health
 
@@ -9,18 +12,17 @@ MOST_ERRORS = 10
 
 def show_health(health: Health) -> None:
     if health.state:
-        say(f"Composer: {health.state}, {health.image}", color="red" if health.state == "ERROR" else None)
+        say("Composer: ", state(health.state), f", {health.image}")
     if health.workloads:
-        tallies = (f"{kind} {_tally(states, '/')}" for kind, states in health.workloads.items())
-        say(f"  Workloads: {', '.join(tallies)}")
+        tallies = ([f"{kind} ", *_tally(states, "/")] for kind, states in health.workloads.items())
+        say("  Workloads: ", *_joined(tallies, ", "))
     if health.airflow:
         say(f"Airflow {health.airflow} at {health.url}")
     if health.components:
-        ailing = any(status != "healthy" for status in health.components.values())
-        parts = ", ".join(f"{name} {status}" for name, status in health.components.items())
-        say(f"  Components: {parts}", color="red" if ailing else None)
+        parts = ([state(status, f"{name} {status}")] for name, status in health.components.items())
+        say("  Components: ", *_joined(parts, ", "))
     if health.recent_runs:
-        say(f"  Runs in the last {RECENT_HOURS} hours: {_tally(health.recent_runs, ', ')}")
+        say(f"  Runs in the last {RECENT_HOURS} hours: ", *_tally(health.recent_runs, ", "))
     if health.failed_dags:
         failed = some([f"{dag_id} ({count:,})" for dag_id, count in health.failed_dags.items()], MOST_ERRORS)
         say(f"  Failed: {failed}. `composerkit status ENV DAG` says why.", color="red")
@@ -29,12 +31,17 @@ def show_health(health: Health) -> None:
         for broken in errors[:MOST_ERRORS]:
             say(f"    {broken.file}: {broken.error}")
             if broken.frame:
-                say(f"      {broken.frame}: {broken.frame.source}" if broken.frame.source else f"      {broken.frame}")
+                source = f": {broken.frame.source}" if broken.frame.source else ""
+                say(f"      {broken.frame}{source}", wrap=False)
         if len(errors) > MOST_ERRORS:
             say(f"    and {len(errors) - MOST_ERRORS:,} more, which --json lists")
     if health.unreachable:
         say(f"Health unknown: {health.unreachable}", color="yellow")
 
 
-def _tally(counts: dict[str, int], separator: str) -> str:
-    return separator.join(f"{number:,} {state}" for state, number in counts.items())
+def _tally(counts: dict[str, int], separator: str) -> list[str | Styled]:
+    return _joined(([state(name, f"{number:,} {name}")] for name, number in counts.items()), separator)
+
+
+def _joined(phrases: Iterable[Sequence[str | Styled]], separator: str) -> list[str | Styled]:
+    return [part for phrase in phrases for part in (separator, *phrase)][1:]

@@ -3,6 +3,7 @@
 from typing import get_args
 
 from composerkit.cli.output import say
+from composerkit.cli.style import Styled
 from composerkit.cli.views.base import View, plan_document
 from composerkit.cli.views.releases.changes import show_changes, show_dag_changes, show_unowned, totals_line
 from composerkit.core.wording import some
@@ -28,7 +29,8 @@ class ReleaseView(View[ReleasePlan, Published]):
         if files.is_release:
             what = f"{plan.owner} at {wanted.origin}" if wanted.origin else plan.owner
             source = f", from {wanted.source}" if wanted.source else ""
-            say(f"{wanted.kind.capitalize()} {plan.environment} ({plan.bucket}): {what}{source}", err=err)
+            title = Styled(f"{wanted.kind.capitalize()} {plan.environment}", "bold")
+            say(title, f" ({plan.bucket}): {what}{source}", err=err)
         show_changes(files.changes, verbose=verbose, err=err)
         show_dag_changes(files.dags, verbose=verbose, err=err)
         show_unowned(files.unowned, verbose=verbose, err=err)

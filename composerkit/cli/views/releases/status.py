@@ -3,6 +3,7 @@
 from collections import defaultdict
 
 from composerkit.cli.output import say, show_table
+from composerkit.cli.style import Styled
 from composerkit.cli.views.releases.changes import folded, show_changes, show_dag_changes, show_unowned
 from composerkit.cli.views.releases.health import show_health
 from composerkit.core.wording import counted, some, utc
@@ -19,7 +20,7 @@ _DRIFT = {
 
 
 def show_status(status: Status, *, verbose: bool) -> None:
-    say(f"{status.environment} ({status.bucket}){', protected' if status.protected else ''}")
+    say(Styled(status.environment, "bold"), f" ({status.bucket}){', protected' if status.protected else ''}")
     if lock := status.lock:
         say(f'Locked by {lock.actor} since {utc(lock.since)}: "{lock.message}"', color="red")
     if drain := status.drain:
@@ -38,8 +39,10 @@ def show_status(status: Status, *, verbose: bool) -> None:
     elif not status.owners:
         say("Nothing has been deployed here.")
     show_unowned(status.unowned, verbose=verbose)
-    if status.owners:
-        say("The bucket differs from the live releases; a sync mends that." if status.drifted else "No drift.")
+    if status.owners and status.drifted:
+        say("The bucket differs from the live releases; a sync mends that.", color="yellow")
+    elif status.owners:
+        say("No drift.", color="green")
     live = {owner.owner: owner.live.number for owner in status.owners if owner.live}
     _show_nodes(status.nodes, live, verbose=verbose)
     if status.health:
@@ -53,10 +56,10 @@ def show_events(events: list[Event]) -> None:
     header = ("release", "time (UTC)", "owner", "action", "who", "commit", "files", "note", "pipeline")
     rows = [
         (
-            f"{event.release.number}{'*' if event.live else ''}" if event.release else "",
+            _number(event),
             f"{event.time:%Y-%m-%d %H:%M:%S}",
             event.owner or "",
-            _action(event),
+            Styled(_action(event), "red" if event.broke else None if event.finished else "yellow"),
             event.actor.who.partition("@")[0],
             event.origin or "",
             _size(event.release) if event.release else "",
@@ -65,7 +68,7 @@ def show_events(events: list[Event]) -> None:
         )
         for event in events
     ]
-    used = [index for index in range(len(header)) if any(row[index] for row in rows)]
+    used = [index for index in range(len(header)) if any(row[index] != "" for row in rows)]
     show_table([header[index] for index in used], [[row[index] for index in used] for row in rows])
 
 
@@ -96,6 +99,12 @@ def _show_owner(owner: OwnerStatus, verbose: bool) -> None:
     for kind, words in _DRIFT.items():
         for line in folded([drift.name for drift in owner.drift if drift.kind == kind], verbose=verbose):
             say(f"  ! {line}  ({words})", color="yellow")
+
+
+def _number(event: Event) -> str | Styled:
+    if not event.release:
+        return ""
+    return Styled(f"{event.release.number}*", "green") if event.live else str(event.release.number)
 
 
 def _action(event: Event) -> str:

@@ -25,4 +25,4 @@ def command(env: str, as_json: bool) -> None:
     if as_json:
         show_json({"environment": env, "packages": packages})
     else:
-        say(list_text(packages).rstrip())
+        say(list_text(packages).rstrip(), wrap=False)

@@ -1,0 +1,68 @@
+"""Colour and line breaks are for people at a terminal. Pipes get plain lines."""
+
+import pytest
+
+from composerkit.cli.style import wrapped
+from composerkit.core.wording import without_colours
+from tests.support.terminal import Terminal
+
+GREEN = "\x1b[32m"
+
+
+def screen_of(project, *args, columns=0, exit_code=0):
+    with Terminal(project, *args, columns=columns) as terminal:
+        assert terminal.exit_code() == exit_code
+        return terminal.screen.replace("\r\n", "\n")
+
+
+@pytest.mark.parametrize(
+    ("variables", "on_a_terminal", "in_a_pipe"),
+    [
+        ({}, True, False),
+        ({"NO_COLOR": "1"}, False, False),
+        ({"TERM": "dumb"}, False, False),
+        ({"FORCE_COLOR": "1"}, True, True),
+        ({"FORCE_COLOR": "1", "NO_COLOR": "1"}, False, False),
+    ],
+)
+def test_who_gets_colour(project, monkeypatch, variables, on_a_terminal, in_a_pipe):
+    for name, value in ({"TERM": "xterm"} | variables).items():
+        monkeypatch.setenv(name, value)
+    project.write({"dags/a.sql": "select 1"})
+    assert (GREEN in screen_of(project, "sync", "local", "--dry-run")) is on_a_terminal
+    assert (GREEN in project.run("sync", "local", "--dry-run").output) is in_a_pipe
+    assert "\x1b" not in project.run("sync", "local", "--dry-run", "--json").stdout
+
+
+def test_colour_changes_no_text_and_names_are_not_markup(project, monkeypatch):
+    project.write({"dags/[red]a.sql": "select 1"})
+    project.commit(message="[bold]Mend[/] the \x1b[31m rates")
+    project.run("sync", "local")
+
+    def history():
+        return project.run("history", "local", "1").output
+
+    plain = history()
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    assert plain != history()
+    assert plain == without_colours(history())
+    assert "[bold]Mend[/] the \\x1b[31m rates" in plain
+    assert "+ dags/[red]a.sql" in plain
+
+
+def test_a_finding_is_wrapped_on_a_terminal_and_one_line_in_a_pipe(project):
+    project.write({"dags/a.sql": "select 1", "environments/local.yaml": "bucket: nowhere\n"})
+    piped = project.run("check", exit_code=3).stdout.splitlines()[0]
+    place, *message = without_colours(screen_of(project, "check", columns=52, exit_code=3)).split("\n\n")[0].split("\n")
+    assert [len(line) <= 52 for line in message] == [True, True]
+    assert piped == f"{place}: {' '.join(line.strip() for line in message)}"
+
+
+def test_a_break_keeps_commands_and_paths_whole():
+    text = "  ! Run `composerkit unlock prod` or see a/very/long/path/that/cannot/fit."
+    assert wrapped(text, 30).split("\n") == [
+        "  ! Run",
+        "    `composerkit unlock prod`",
+        "    or see",
+        "    a/very/long/path/that/cannot/fit.",
+    ]
