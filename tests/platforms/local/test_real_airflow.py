@@ -223,7 +223,7 @@ def elsewhere(tmp_path):
 
 
 def join_worker(up, supervisor):
-    """As docs/up.md says."""
+    """As docs/guides/develop/up.md says."""
     home = Home(up.project.root, up.env)
     folder, venv = home.releases("worker-2"), Venv(Path(home.running().venv))
     up.project.run("pull", up.ready["bucket"], folder)
