@@ -1,6 +1,7 @@
 """Calls that Airflow 3 refuses or reads otherwise, and that Ruff has no fix for."""
 
 import ast
+import re
 from collections.abc import Collection, Iterator, Mapping
 
 from composerkit.catalog import Target
@@ -11,6 +12,7 @@ from composerkit.checks.fixes.source import Edit, Module, Patch
 
 _OF_A_DAG = {"schedule_interval": "schedule", "timetable": "schedule", "concurrency": "max_active_tasks"}
 _ONLY_FOR_THE_OLD_UI = ("default_view", "orientation")
+_OF_EVERY_TASK = {"owner", "retries", "start_date"}
 _READS_AN_OPTION = tuple(f".conf.{name}" for name in ("get", "getint", "getfloat", "getboolean", "has_option"))
 
 Factories = Mapping[tuple[str, str], Collection[str]]  # by object name and name: the parameters that each keeps
@@ -73,7 +75,7 @@ def schedule_edits(module: Module) -> Iterator[Edit]:
     """A DAG that names no schedule runs daily on Airflow 2, and never on 3."""
     for call in module.calls:
         is_plain = _is_dag(module, call.func) and not has_hidden_arguments(call) and len(call.args) < 3
-        if is_plain and keyword(call, "schedule", "schedule_interval", "timetable") is None:
+        if is_plain and not keyword(call, "schedule", "schedule_interval", "timetable") and _may_start(module, call):
             has_module = module.has_import("datetime", "datetime", call)
             patches = [] if has_module else module.with_import("datetime.timedelta", call)
             text = f"schedule={'datetime.' if has_module else ''}timedelta(days=1)"
@@ -87,14 +89,22 @@ def schedule_edits(module: Module) -> Iterator[Edit]:
                 yield Edit("the daily schedule that was implied", [*patches, Patch(at, at, text)], (2, 4))
 
 
+def _may_start(module: Module, call: ast.Call) -> bool:
+    """With no start date, the implied schedule made no runs. One that is written out would, or would be refused."""
+    defaults = module.names.entries(given) if (given := keyword(call, "default_args")) else {}
+    return keyword(call, "start_date") is not None or defaults is None or "start_date" in defaults
+
+
 def past_edits(module: Module) -> Iterator[Edit]:
     """Airflow 2 let a new task start although it had no past to depend on. Airflow 3 has no option for that."""
     name = "ignore_first_depends_on_past"
     for node in module.parents if name.encode() not in module.data else ():
         pairs: list[tuple[str, ast.expr]] = []
-        if isinstance(node, ast.Call) and is_airflow(module.names.dotted(node.func), "Operator", "Sensor", ".task"):
-            pairs = [(f"{name}=", each.value) for each in node.keywords if each.arg == "depends_on_past"]
-        elif isinstance(node, ast.Dict):
+        if isinstance(node, ast.Call) and (given := keyword(node, "depends_on_past")):
+            callee = module.names.dotted(node.func)
+            if is_airflow(callee, "Operator", "Sensor", ".task") or (callee == ".dict" and _is_for_tasks(module, node)):
+                pairs = [(f"{name}=", given)]
+        elif isinstance(node, ast.Dict) and _is_for_tasks(module, node):
             entries = zip(node.keys, node.values, strict=True)
             keys = [
                 (module.text(key), value) for key, value in entries if key and ast.unparse(key) == "'depends_on_past'"
@@ -103,6 +113,17 @@ def past_edits(module: Module) -> Iterator[Edit]:
         for start, value in pairs:
             if ast.unparse(value) == "True":
                 yield Edit("`depends_on_past`", [module.replace(value, f"True, {start}True")], (2, 3))
+
+
+def _is_for_tasks(module: Module, table: ast.expr) -> bool:
+    """Whether a dictionary holds tasks' arguments, by its name or its other keys."""
+    match module.parents[table]:
+        case ast.keyword(arg=name):
+            return name == "default_args"
+        case ast.Assign(targets=[target]) | ast.AnnAssign(target=target):
+            if re.search("(?i)args|default", ast.unparse(target)):
+                return True
+    return not _OF_EVERY_TASK.isdisjoint(module.names.entries(table) or ())
 
 
 def _is_dag(module: Module, node: ast.expr) -> bool:
@@ -151,7 +172,7 @@ def _days_ago(module: Module, call: ast.Call) -> Iterator[Edit]:
         and patches is not None
         and len(call.args) < 2
         and not has_hidden_arguments(call)
-        and module.is_placed(call)
+        and not any(isinstance(each, ast.JoinedStr) for each in module.above(call))  # where its quotes may clash
     ):
         times = ", ".join(module.text(each) for each in call.keywords if each.value is not days)
         text = f'pendulum.today("UTC").subtract(days={module.text(days)})' + (f".set({times})" if times else "")

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from composerkit.checks.analysis.imports import modules_along
 from composerkit.checks.analysis.names import Function, has_hidden_arguments, is_airflow, keyword
@@ -16,6 +17,7 @@ _TASK = re.compile(r"\.task(\.(python|branch|short_circuit|sensor|bash))?$")
 _METHODS = ("execute", "poke", "pre_execute", "post_execute", "execute_complete", "choose_branch", "notify")
 _CALLBACK = re.compile(r"on_\w+_callback|pre_execute|post_execute")
 _IN_ANOTHER_PROCESS = ("Virtualenv", "ExternalPython")  # only a part of the context gets there
+_GIVEN_ELSEWHERE = re.compile(rb"""["'.]op_(kw)?args\b""")  # in `default_args`, or set on the task afterwards
 _CONTEXTS = ("context", "kwargs", "ctx")
 _ANY = 1000
 _LONGEST_CHAIN = 3  # of helpers that hand a context on
@@ -47,9 +49,11 @@ def uses_in(modules: Mapping[str, Module]) -> Uses:
             return use_of(module, node.func)
         return uses[defined_at(module, node, modules)]
 
-    handovers = []
+    handovers, functions = [], {name for module in modules.values() for name in module.functions}
     for module in modules.values():
-        for node in module.parents:
+        for node, parent in module.parents.items():
+            if isinstance(node, ast.Name | ast.Attribute) and ast.unparse(node).rpartition(".")[2] in functions:
+                _note_mention(use_of(module, node), parent)
             if isinstance(node, ast.Call):
                 contexts = _note_call(use := use_of(module, node.func), node)
                 handovers += [(module, each, use) for each in contexts]
@@ -95,6 +99,12 @@ def _note_call(use: Use, call: ast.Call) -> list[ast.expr]:
     return contexts
 
 
+def _note_mention(use: Use, parent: ast.AST) -> None:
+    """Whatever gets a function, as `partial` does, may call it."""
+    use.plain_calls |= not (isinstance(parent, ast.keyword) and parent.arg == "python_callable")
+    use.keywords |= {each.arg for each in parent.keywords if each.arg} if isinstance(parent, ast.Call) else set()
+
+
 def _note_task(use: Use, call: ast.Call, called: ast.expr, module: Module) -> None:
     use.as_task = True
     args, kwargs = module.names.value(keyword(call, "op_args")), keyword(call, "op_kwargs")
@@ -102,6 +112,7 @@ def _note_task(use: Use, call: ast.Call, called: ast.expr, module: Module) -> No
     maker = module.names.dotted(call.func)
     is_open = entries is None or maker.endswith(".partial") or any(kind in maker for kind in _IN_ANOTHER_PROCESS)
     is_open = is_open or has_hidden_arguments(call) or not is_airflow(maker, "")  # a factory may add arguments
+    is_open = is_open or _GIVEN_ELSEWHERE.search(module.data) is not None
     if is_open or isinstance(called, ast.Call) or not isinstance(args, ast.List | ast.Tuple | None):
         use.positions = _ANY
     use.positions = max(use.positions, len(getattr(args, "elts", ())))
@@ -122,6 +133,18 @@ def is_in_a_task(module: Module, node: ast.AST, uses: Uses) -> bool:
     return _Reader(module, function, uses).runs_as_a_task
 
 
+def _sets_or_tests(node: ast.AST, context: str, key: str) -> bool:
+    """Whether this gives the key a value, or asks if it is there."""
+    match node:
+        case ast.Subscript(ctx=ast.Store()):
+            return ast.unparse(node) == f"{context}[{key!r}]"
+        case ast.Call(func=ast.Attribute(value=ast.Name(id=name), attr="update" | "setdefault")):
+            return name == context and key != ""
+        case ast.Compare(left=ast.Constant(value=asked), ops=[ast.In() | ast.NotIn()]):
+            return asked == key
+    return False
+
+
 class _Reader:
     """One function that may read the context."""
 
@@ -138,6 +161,8 @@ class _Reader:
         ]
         decorated = any(is_airflow(each, "") and _TASK.search(each) for each in decorators)
         self.runs_as_a_task = use.as_task or (decorated and not any(each.endswith(".bash") for each in decorators))
+        if module.functions[name] > 1:  # the uses may be of its namesake
+            use = replace(use, as_task=False, as_callback=False, handed_on=False)
         is_task = (decorated or use.as_task) and use.positions < _ANY
         self.given = use.keywords | {each.arg for each in args.args[: use.positions]}
         self._parameters = [*args.args, *args.kwonlyargs] if is_task else []
@@ -173,13 +198,8 @@ class _Reader:
             case ast.Call(func=func):
                 return is_airflow(self._module.names.dotted(func), ".get_current_context")
             case ast.Name(id=name) if len(self._module.bindings(name, self._function)) == 1:
-                is_changed = any(
-                    isinstance(each, ast.Subscript)
-                    and isinstance(each.ctx, ast.Store)
-                    and ast.unparse(each) == f"{name}[{key!r}]"
-                    for each in ast.walk(self._function)
-                )
-                return not is_changed and (name in self._whole or (name == self._rest and key not in self.given))
+                is_airflows = name in self._whole or (name == self._rest and key not in self.given)
+                return is_airflows and not any(_sets_or_tests(each, name, key) for each in ast.walk(self._function))
         return False
 
     def _is_the_run(self, node: ast.expr) -> bool:
@@ -204,7 +224,9 @@ class _Reader:
         parameters = set() if is_whole else needed & {each.arg for each in self._function.args.args + self._parameters}
         for name in () if is_whole else needed:
             is_rebound = len(self._module.bindings(name, self._function)) > (name in parameters)
-            if name in self.given or (is_rebound and (holder is None or name in parameters)):
+            is_read = any(isinstance(each, ast.Name) and each.id == name for each in ast.walk(self._function))
+            would_hide = holder is None and is_read and name not in parameters
+            if name in self.given or would_hide or (is_rebound and (holder is None or name in parameters)):
                 return None
         return INGREDIENTS.sub(
             lambda found: (

@@ -2,6 +2,7 @@
 
 import ast
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import accumulate
 
@@ -65,6 +66,7 @@ class Module:
         self.names = Names(tree, name)
         self.parents = {child: node for node in ast.walk(tree) for child in ast.iter_child_nodes(node)}
         self.calls = [node for node in self.parents if isinstance(node, ast.Call)]
+        self.functions = Counter(node.name for node in self.parents if isinstance(node, Function))
         self.lines = data.splitlines(keepends=True)
         self.starts = [0, *accumulate(map(len, self.lines))]
 
@@ -107,9 +109,9 @@ class Module:
     def remove_statement(self, statement: ast.stmt) -> Patch:
         start, end = self.span(statement)
         blocks = (value for _, value in ast.iter_fields(self.parents[statement]))
-        if [statement] in blocks or not self._begins_its_line(statement) or self.data[end:].lstrip(b" ")[:1] == b";":
-            return Patch(start, end, "pass")
         rest = self.data[end : self.starts[statement.end_lineno or 0]]
+        if [statement] in blocks or not self._begins_its_line(statement) or rest.strip()[:1] not in (b"", b"#"):
+            return Patch(start, end, "pass")
         if rest.strip():
             return Patch(start, end + rest.index(b"#"), "")
         return Patch(start - statement.col_offset, end + len(rest), "")

@@ -26,6 +26,7 @@ Allows = Callable[[str, Edit], bool]  # takes an object name
 
 _TEMPLATES = (".sql", ".sh", ".bash", ".hql")  # these may also be named in part, as in f"sql/{table}.sql"
 _NO_TEMPLATES = (".py", ".md", ".rst", ".zip")
+_IGNORES_THE_FIRST = "ignore_first_depends_on_past_by_default"
 _MOST_ROUNDS = 5  # a moved class may have a renamed argument, which Ruff sees only afterwards
 # Stands for the DAGs that a library or a subclass makes.
 _UNKNOWN = Declaration(
@@ -83,6 +84,7 @@ class TreeFixer:
                 yield from call_edits(module, factories, self._modules)
                 if self._was_on_2:
                     yield from schedule_edits(module)
+                if self._was_on_2 and switch(self._before, "scheduler", _IGNORES_THE_FIRST, default=True):
                     yield from past_edits(module)
                 if known := dates.get(module.name):
                     yield from string_edits(module, known, uses)
@@ -199,8 +201,12 @@ class TreeFixer:
 
 
 def _own_variables(module: Module, related: list[Module]) -> Iterator[str]:
-    """The names that the project itself gives to templates: as macros, or when it renders one."""
+    """The names that the project itself gives to templates: as macros, or when it renders or fills in one."""
+    if re.search(rb"""["'.]user_defined_macros\b""", module.data):  # set afterwards, or kept in a dictionary
+        yield from (str(each.value) for other in related for each in other.parents if isinstance(each, ast.Constant))
     for call in module.calls:
+        if getattr(call.func, "attr", "") in ("replace", "sub") and call.args:
+            yield from re.findall(r"\{\W*(\w+)", module.names.text(call.args[0]) or "")
         given = [keyword(call, "user_defined_macros")]
         if getattr(call.func, "attr", "") == "render":
             yield from (each.arg for each in call.keywords if each.arg)

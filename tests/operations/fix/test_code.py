@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from tests.operations.fix.support import NEXT, both, dag, fixed, fixed_module
+from tests.operations.fix.support import NEXT, ON_2, both, dag, fixed, fixed_module
 
 STANDARD = "airflow.providers.standard.operators"
 CASES = {
@@ -75,12 +75,15 @@ pendulum.today("UTC").subtract(days=1).set(hour=2)»):
         DAG("a", **SHARED), DAG("b", **READ), make("c", «schedule_interval→schedule»=None)
         keeps("d", schedule_interval=None), Ours("e", «schedule_interval→schedule»=None)
         DAG("f", «default_view="graph", →»«timetable→schedule»=None)
-        DAG("g"«→, schedule=timedelta(days=1)»)
+        DAG("g", «→schedule=timedelta(days=1), »default_args=imported)
         DAG(
             "h",
+            default_args={"depends_on_past": True«→, "ignore_first_depends_on_past": True»},
             «→schedule=timedelta(days=1),
-            »default_args={"depends_on_past": True«→, "ignore_first_depends_on_past": True»},
+            »start_date=START,
         )
+        DAG("never_started", default_args=dict(depends_on_past=True«→, ignore_first_depends_on_past=True»))
+        BODY = {"depends_on_past": True}
 
         @dag(«schedule_interval→schedule»=None)
         def decorated(): ...
@@ -92,8 +95,7 @@ pendulum.today("UTC").subtract(days=1).set(hour=2)»):
     Run(a=f"{{execution_date}} {{{{{{{{ «execution_date→logical_date».year }}}}}}}}", doc_md="{{{{ next_ds }}}}")
     Run(a="{{{{{{{{ «execution_date→logical_date» }}}}}}}} {{}}".format(1), b="{{{{ execution_date }}}}".format())
     Run(a="{{{{ f(" + name + ", "
-          "«execution_date→logical_date») }}}}", params={{"a": "{{{{ next_ds }}}}"}})
-    Run(a=name.replace("{{{{ execution_date }}}}", "{{{{ «execution_date→logical_date» }}}}"))'''
+          "«execution_date→logical_date») }}}}", params={{"a": "{{{{ next_ds }}}}"}})'''
     ),
     "context": """
         from airflow.decorators import task
@@ -176,6 +178,43 @@ pendulum.today("UTC").subtract(days=1).set(hour=2)»):
 def test_each_kind_of_edit(project, case):
     before, after = both(CASES[case])
     assert fixed_module(project, before) == after
+
+
+# An edit would change what each of these does.
+UNCERTAIN = {
+    "namesake": "class A:\n def f(self, execution_date): return execution_date\ndef f(ds): A().f(execution_date=ds)",
+    "partial": "def f(execution_date): return execution_date\ng = partial(f, execution_date=1)",
+    "partial_key": "def f(**c): return c['execution_date']\ng = partial(f, execution_date=1)",
+    "in_a_table": "def f(execution_date): return execution_date\nSTEPS = {'f': f}",
+    "default_args": "def f(execution_date): return execution_date\nARGS = {'op_kwargs': {'execution_date': 1}}",
+    "set_later": "def f(execution_date): return execution_date\ntask.op_kwargs = given",
+    "updated": "def f(**c):\n c.update(execution_date=1)\n return c['execution_date']",
+    "asked_for": "def f(**c): return c['execution_date'] if 'execution_date' in c else None",
+    "global_name": "logical_date = 1\ndef f(execution_date): return execution_date, logical_date",
+    "macro_set_later": "dag.user_defined_macros = {'next_ds': 1}\nRun(sql='{{ next_ds }}')",
+    "filled_in_by_hand": "def f(ds): return open('own.sql').read().replace('{{ next_ds }}', ds)",
+}
+
+
+def test_what_is_not_certain_is_left(project):
+    imports = "from airflow.operators.python import PythonOperator\n"
+    files = {
+        f"dags/{name}.py": dag("PythonOperator(python_callable=f)", imports=imports + text).replace('"a"', repr(name))
+        for name, text in UNCERTAIN.items()
+    }
+    files["dags/own.sql"] = "select '{{ next_ds }}'"
+    assert fixed(project, files) == files
+
+
+def test_an_import_that_shares_its_line(project):
+    text = "from airflow.utils.decorators import apply_defaults\t; import os  # dag\n"
+    assert fixed_module(project, text) == "pass\t; import os  # dag\n"
+
+
+def test_depends_on_past_is_left_where_the_first_run_waited_already(project):
+    files = {"dags/a.py": dag(more=", default_args={'depends_on_past': True}")}
+    base = ON_2 + "overrides: {scheduler-ignore_first_depends_on_past_by_default: false}"
+    assert fixed(project, files | {"environments/base.yaml": base})["dags/a.py"] == files["dags/a.py"]
 
 
 def test_a_name_that_another_module_imports_keeps_its_name(project):
