@@ -79,7 +79,8 @@ def test_an_example_of_a_definition_has_no_error(project, text):
     keys = yaml.safe_load(text)
     project.write({"environments/base.yaml": "owner: analytics\nbucket: ./b\nimage: composer-3-airflow-2\n"})
     project.write({file: text + "\nowner: analytics" * (name == "base" and "owner" not in keys)})
-    project.write({keys[key]: "" for key in ("requirements", "pip_conf", "env_file") if key in keys})
+    empty = {"requirements": "", "pip_conf": "", "env_file": "", "variables_file": "{}"}
+    project.write({keys[key]: text for key, text in empty.items() if key in keys})
     env = Project(project.root).load("local" if name == "base" else name)
     assert [str(finding) for finding in check_definition(env) if finding.severity == "error"] == []
 
