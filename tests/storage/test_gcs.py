@@ -296,6 +296,11 @@ def test_a_refused_copy_is_a_success_only_if_its_bytes_are_there(store, wan):
     source = store.create("pack", b"bytes")
     wan.rule = in_turn("drop-after", 412)
     assert store.copy(source, "landed").md5 == source.md5
+    wan.rule = in_turn("drop-after", 410)  # the token of a rewrite that has ended
+    assert store.copy(source, "landed too").md5 == source.md5
+    wan.rule = in_turn(410)
+    with pytest.raises(StoreError, match="410"):
+        store.copy(source, "expired")
     store.create("taken", b"theirs")
     wan.rule = in_turn(412)
     with pytest.raises(Changed, match="taken"):

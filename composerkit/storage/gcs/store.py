@@ -159,10 +159,12 @@ class GcsStore(Store):
             try:
                 rewrite(original, blob, int(replaces), guard, self._clock)
             except Exception as problem:
-                if status_of(problem) not in (404, 412):
+                if status_of(problem) not in (404, 410, 412):  # 410: the service no longer knows the rewrite
                     raise
                 if (stored := self._stat(name)) and stored.matches(source.md5 or "", source.crc32c or ""):
                     return stored  # an earlier attempt landed, and its reply was lost
+                if status_of(problem) == 410:
+                    raise
                 self._require_bucket()
                 raise Changed.at(self.url, name if status_of(problem) == 412 else source.name) from problem
         return _from_blob(blob)
