@@ -39,7 +39,8 @@ class PreviewedRun(Struct, frozen=True):
 class Preview(Struct, frozen=True):
     runs: list[PreviewedRun] = []
     first: PreviewedRun | None = None  # in an environment with no history; if its time has passed, it starts at once
-    missed: int = 0  # since `paused_since`
+    missed: int = 0  # since `paused_since`, if the DAG catches up
+    missed_more: bool = False  # than were counted
     last_missed: list[PreviewedRun] = []
     near_clock_changes: list[PreviewedRun] = []
 

@@ -68,7 +68,8 @@ def _is_moved_by(change: ClockChange, run: PreviewedRun) -> bool:
 def _already_due(dag: ImportedDag, request: PreviewRequest) -> tuple[list[PreviewedRun], str]:
     preview = dag.preview
     if request.paused_since and dag.catchup:
-        return preview.last_missed, f"starts on unpause: catchup makes up {preview.missed:,} missed"
+        over = "over " if preview.missed_more else ""
+        return preview.last_missed, f"starts on unpause: catchup makes up {over}{preview.missed:,} missed"
     if request.paused_since:
         return preview.last_missed[-1:], "starts on unpause, although catchup is off"
     now = datetime.now(UTC)

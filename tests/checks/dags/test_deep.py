@@ -349,3 +349,17 @@ def test_a_run_fires_on_unpause_although_catchup_is_off(project):
     assert missed.endswith("starts on unpause, although catchup is off")
     assert "2027-01-09 22:00 to 2027-01-16 22:00" in following
     assert "dags/b.py:5: error import-error" in result.stderr
+
+
+def test_a_long_pause_shows_the_last_runs_and_no_count_that_was_cut_short(project, version):
+    schedules = {"often": '"*/5 * * * *"', "seldom": '"0 0 1 * *"'}
+    project.write({f"dags/{name}.py": scheduled(name, cron, catchup=True) for name, cron in schedules.items()})
+    project.write({"dags/latest.py": scheduled("latest", schedules["often"])})
+    define(project, version)
+    pause = "--paused-since", "2026-02-10", "--from", "2027-01-12T10:02"
+    latest, often, seldom = (each["at_once"] for each in project.json("schedule", "local", "-n", "2", *pause)["dags"])
+    assert [run["utc"] for run in latest] == ["2027-01-12T10:00:00Z"]
+    assert [run["utc"] for run in often] == ["2027-01-12T09:55:00Z", "2027-01-12T10:00:00Z"]
+    assert [run["utc"][:10] for run in seldom] == ["2026-12-01", "2027-01-01"]
+    assert often[0]["note"].endswith("makes up over 1,000 missed")
+    assert seldom[0]["note"].endswith("makes up 11 missed")

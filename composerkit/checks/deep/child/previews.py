@@ -17,6 +17,7 @@ from .clock_changes import clock_changes
 _LOOK_BACK = [timedelta(hours=1), *(timedelta(days=days) for days in (1, 3, 15, 63, 190, 740))]
 _AROUND_A_CHANGE = timedelta(hours=2)
 _MOST_STEPS = 20_000
+_MOST_COUNTED = 1000  # each step of a timetable takes about half a millisecond
 
 
 def describe_dag(dag: Any, scheduled: Any, preview: dict[str, Any] | None) -> dict[str, Any]:
@@ -35,7 +36,7 @@ def describe_dag(dag: Any, scheduled: Any, preview: dict[str, Any] | None) -> di
         "catchup": bool(dag.catchup),
     }
     if preview and described["timetable"] != "ContinuousTimetable":
-        described["preview"] = _preview(_Runs(scheduled), described["zone"], preview)
+        described["preview"] = _preview(_Runs(scheduled), described["zone"], preview, catchup=described["catchup"])
     return described
 
 
@@ -43,20 +44,21 @@ def _name(zone: Any) -> str:
     return str(getattr(zone, "name", None) or zone)
 
 
-def _preview(runs: "_Runs", zone: str, wanted: dict[str, Any]) -> dict[str, Any]:
+def _preview(runs: "_Runs", zone: str, wanted: dict[str, Any], *, catchup: bool) -> dict[str, Any]:
     after, paused = (
         coerce_datetime(datetime.fromisoformat(text.replace("Z", "+00:00")))
         for text in (wanted["after"], wanted["paused_since"] or wanted["after"])
     )
-    missed = list(islice(runs.between(paused, after), _MOST_STEPS)) if paused < after else []
+    missed = len(list(islice(runs.between(paused, after), _MOST_COUNTED + 1))) if catchup and paused < after else 0
     changes = [coerce_datetime(change.at) for change in clock_changes(zone, after.date())]
     around = (islice(runs.between(at - _AROUND_A_CHANGE, at + _AROUND_A_CHANGE), 8) for at in changes)
     first = runs.first
     return {
         "runs": [_run(info) for info in islice(runs.after(after), wanted["count"])],
         "first": _run(first) if first else None,
-        "missed": len(missed),
-        "last_missed": [_run(info) for info in missed[-wanted["count"] :]],
+        "missed": min(missed, _MOST_COUNTED),
+        "missed_more": missed > _MOST_COUNTED,
+        "last_missed": [_run(info) for info in runs.last(wanted["count"], paused, after)] if paused < after else [],
         "near_clock_changes": [_run(info) for infos in around for info in infos],
     }
 
@@ -74,6 +76,13 @@ class _Runs:
 
     def between(self, first: Any, last: Any) -> Iterator[Any]:
         return takewhile(lambda info: info.run_after <= last, self.after(first))
+
+    def last(self, count: int, since: Any, until: Any) -> list[Any]:
+        """The last runs of a time that may hold too many to step through."""
+        for start in [*(until - span for span in _LOOK_BACK if until - span > since), since]:
+            if len(found := list(self.between(start, until))) >= count:
+                break
+        return found[-count:]
 
     def after(self, moment: Any) -> Iterator[Any]:
         """A timetable only steps forward, and an interval's run comes at its end, so start far enough back."""
