@@ -3,7 +3,6 @@
 from composerkit.releases.formats import layout
 from composerkit.releases.journal import Head, Journal
 from composerkit.storage.base import NotFound, Stored
-from composerkit.storage.folder import FolderStore
 
 POLLS_PER_CHECK = 12  # that the known head is still there, since a history may be wiped and begin again at 1
 POLLS_PER_LISTING = 100
@@ -26,8 +25,8 @@ class HeadFollower:
         return known
 
     def _stands(self, head: Head) -> bool:
-        store = self._journal.store
-        if isinstance(store, FolderStore) or self._polls >= POLLS_PER_LISTING or head.seen.age() > LONGEST_UNLISTED:
+        is_folder = "://" not in self._journal.store.url  # a listing costs nothing there
+        if is_folder or self._polls >= POLLS_PER_LISTING or head.seen.age() > LONGEST_UNLISTED:
             return False
         checks = head.number > 0 and self._polls % POLLS_PER_CHECK == 0
         name = layout.entry_name(head.number if checks else head.number + 1)
