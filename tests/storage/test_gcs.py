@@ -222,6 +222,14 @@ def test_a_refusal_names_the_way_out_and_is_not_repeated(store, wan, status, use
 
 
 @pytest.mark.parametrize("use", [lambda s: s.list(""), lambda s: s.read_bytes("a"), lambda s: s.create("a", b"")])
+def test_a_redirect_is_a_failure_and_is_not_followed(store, wan, use):
+    wan.rule = lambda request: b"HTTP/1.1 302 Found\r\nLocation: /login\r\nContent-Length: 0\r\n\r\n"
+    with pytest.raises(StoreError, match="answered 302"):
+        use(store)
+    assert len(wan.take().requests) == 1
+
+
+@pytest.mark.parametrize("use", [lambda s: s.list(""), lambda s: s.read_bytes("a"), lambda s: s.create("a", b"")])
 def test_a_dead_endpoint_fails_after_twenty_seconds(use, monkeypatch):
     monkeypatch.setenv("STORAGE_EMULATOR_HOST", f"127.0.0.1:{free_port()}")
     clock = FastClock()
