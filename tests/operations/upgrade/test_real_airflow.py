@@ -115,7 +115,7 @@ def test_history_is_kept_from_2_10_to_2_11_to_3_3_and_a_failed_migration_is_undo
 
     before_3 = upgrade(project, "3.3", "--skip-deep-check")["outcome"]
     with Up(project) as up:
-        up.until(lambda: up.api.dag("answer").bundle_version)  # Airflow 3 lists no run before it has parsed the DAG
+        up.until(lambda: up.api.dag("answer"))  # Airflow 3 shows neither the DAG nor its runs before it has parsed it
         assert (up.ready["airflow"], runs_of(up), len(history)) == ("3.3.1", history, 2)
         assert (up.result_of("answer"), up.api.variables()) == ("42", {"size": "5"})
         pause_and_verify(up)

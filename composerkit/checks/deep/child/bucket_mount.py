@@ -62,5 +62,9 @@ def mount(root: str, *, writable: bool = False) -> list[str]:
             for able in (os.supports_follow_symlinks, os.supports_dir_fd, os.supports_fd):  # shutil looks there
                 if usual in able and (writable or able is os.supports_follow_symlinks):
                     able.add(getattr(module, name))
+    if writable:
+        import sqlite3  # it opens its files from C
+
+        vars(sqlite3)["connect"] = vars(sqlite3.dbapi2)["connect"] = Redirected(sqlite3.connect)
     sys.path_hooks.insert(0, find_modules)
     return asked
