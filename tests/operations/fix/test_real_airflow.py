@@ -17,7 +17,7 @@ DAGS = """
 
     def dates(execution_date, next_ds, **context):
         others = context["prev_ds"], context.get("tomorrow_ds_nodash"), context["prev_execution_date"].isoformat()
-        return " ".join([execution_date.isoformat(), next_ds, *others])
+        return " ".join(map(str, [execution_date.isoformat(), next_ds, *others]))  # Airflow 2 gives proxies
 
     start, end = datetime(2026, 1, 1), datetime(2026, 1, 6)
     weekly = DAG("weekly", schedule_interval="30 6 * * 1", start_date=start, end_date=end)
@@ -35,6 +35,7 @@ echo {{ ds }} {{ execution_date }} {{ next_execution_date.hour }} {{ next_ds }} 
 
 def printed(project):
     """By each DAG's one scheduled run, and by a run that is triggered between two scheduled times."""
+    project.run("sync", "local")
     with Up(project, "--no-watch") as up:
         for dag_id in ("weekly", "implied"):
             up.until(lambda: up.api.dag(dag_id))  # noqa: B023
