@@ -11,6 +11,9 @@ from composerkit.core.wording import some
 
 Status = Literal["fails", "differs", "not_compared", "as_before"]
 
+# Code that reads as it did does not do what it did if it newly has one of these, be it only in a branch or a callback.
+_MAY_FAIL = ("context-key", "task-arguments", "task-database", "task-import", "template-undefined")
+
 
 class Outcome(Struct, frozen=True):
     dag_id: str | None  # None for a file that gives no DAG on either side
@@ -21,7 +24,9 @@ class Outcome(Struct, frozen=True):
 
 def outcomes(found: Comparison, before: Probe, after: Probe) -> list[Outcome]:
     """A DAG is `as_before` only if all of it was compared."""
-    faults, changed, same = _new_errors(before, after), _differences(found), set(found.unchanged)
+    faults, changed, same = _new(before, after, "error"), _differences(found), set(found.unchanged)
+    for doubted, doubts in _new(before, after, "warning").items():
+        changed.setdefault(doubted, []).extend(doubts)
 
     def judged(dag_id: str | None, files: list[str]) -> tuple[Status, list[str]]:
         gaps = found.gaps.get(dag_id or "", [])
@@ -56,12 +61,13 @@ def new_faults(before: Probe, after: Probe) -> list[tuple[TaskFinding, list[Task
     return [(finding, faults) for finding, faults in found if faults]
 
 
-def _new_errors(before: Probe, after: Probe) -> dict[str | None, list[str]]:
-    errors: dict[str | None, list[str]] = {}
+def _new(before: Probe, after: Probe, severity: str) -> dict[str | None, list[str]]:
+    said: dict[str | None, list[str]] = {}
     for finding, faults in new_faults(before, after):
-        for dag_id in {fault.dag for fault in faults} if finding.severity == "error" else ():
-            errors.setdefault(dag_id, []).append(f"{finding.location}: {finding.message}")
-    return errors
+        if finding.severity == severity and (severity == "error" or finding.rule in _MAY_FAIL):
+            for dag_id in {fault.dag for fault in faults}:
+                said.setdefault(dag_id, []).append(f"{finding.location}: {finding.message}")
+    return said
 
 
 def _differences(found: Comparison) -> dict[str | None, list[str]]:

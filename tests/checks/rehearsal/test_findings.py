@@ -69,6 +69,32 @@ def test_an_upgrade_is_stopped_by_each_name_that_the_target_lacks_and_not_by_old
     ]
 
 
+def test_an_upgrade_calls_no_dag_as_before_whose_tasks_may_fail(project):
+    templates = {
+        "on_the_first": "{% if logical_date.day == 1 %}{{ prev_ds }}{% endif %}",
+        "template_pull": "{{ ti.xcom_pull(key='a') }}",
+        "asks_first": "{% if logical_date.day == 1 and prev_ds is defined %}{{ prev_ds }}{% endif %}",
+    }
+    functions = {
+        "default": "c.get('execution_date')",
+        "formatted": "'{next_ds}'.format(**c)",
+        "schedule": "c['dag'].schedule_interval",
+        "gone": "airflow.utils.dates.days_ago(1)",
+        "pull": "c['ti'].xcom_pull(key='a')",
+        "right": "'{ds} {{next_ds}}'.format(**c), airflow.utils.dates.cron_presets, c['ti'].xcom_pull('t')",
+    }
+    project.write({f"dags/{name}.py": showing("catchup=False", "", name, t=text) for name, text in templates.items()})
+    for name, code in functions.items():
+        text = showing("catchup=False", "import airflow.utils.dates", name)
+        project.write({f"dags/{name}.py": f"{text}    task(task_id='t')(lambda **c: ({code}))()"})
+    report = project.json("env", "upgrade", "local", "--to", IMAGES["3.3"], "--dry-run", exit_code=3)["report"]
+    assert {each["dag_id"]: each["status"] for each in report["outcomes"]} == {
+        **dict.fromkeys(["formatted", "schedule", "gone"], "fails"),
+        **dict.fromkeys(["on_the_first", "template_pull", "default", "pull"], "differs"),
+        **dict.fromkeys(["asks_first", "right"], "as_before"),
+    }
+
+
 def test_a_module_from_beyond_the_sources_is_no_error(project):
     def importing(name, folder):
         above = f"import sys\nsys.path.append({folder!r})"

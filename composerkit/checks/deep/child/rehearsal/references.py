@@ -56,6 +56,9 @@ def _note_targets(subject: Subject, kinds: set[str], fields: dict[str, Any]) -> 
         _note(subject, None, "waits for", fields.get("external_dag_id"), tasks, groups, seconds)
 
 
+PULLS_ITS_OWN = "Without `task_ids`, `xcom_pull` looks only at the task's own XComs on Airflow 3. Name the task."
+
+
 def note_pull(subject: Subject, place: Frame, task_ids: object, dag_id: object) -> None:
     if task_ids:
         ids = task_ids if isinstance(task_ids, list | tuple) else [task_ids]

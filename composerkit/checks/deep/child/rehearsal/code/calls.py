@@ -158,7 +158,7 @@ class _Walk:
                 instead(Written(method, called.scope), Instance(called))
         elif kind is FunctionType and called.__code__.co_filename.startswith(self._root):
             if node := node_of(called):
-                given, outer = _given(node, args, named, spread), ChainMap(_closure(called), called.__globals__)
+                given, outer = _given(node, args, named, spread), ChainMap(closure_of(called), called.__globals__)
                 self._enter(Scope(node, called.__code__.co_filename, self._root, given, outer), given, runs, is_entry)
         elif is_class(called):
             instead(inspect.getattr_static(called, "__init__", None), Instance(called))
@@ -199,7 +199,7 @@ def _given(node: Function, args: list[Any], named: dict[str, Any], spread: Any) 
     return given | ({node.args.kwarg.arg: spread} if node.args.kwarg else {})
 
 
-def _closure(function: FunctionType) -> dict[str, Any]:
+def closure_of(function: FunctionType) -> dict[str, Any]:
     found = dict.fromkeys(function.__code__.co_freevars)
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
         with suppress(ValueError):  # not set yet

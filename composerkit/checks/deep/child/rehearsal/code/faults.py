@@ -2,10 +2,12 @@
 
 import ast
 import inspect
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, partial
+from types import ModuleType
 from typing import Any
 
 from airflow import DAG, settings
@@ -13,7 +15,7 @@ from airflow.configuration import conf
 
 from ...reads.unseen import untraced
 from ...watching import Frame
-from ..references import note_pull
+from ..references import PULLS_ITS_OWN, note_pull
 from ..subject import Fault, Subject
 from ..templates.runs import record_classes, why_not_loaded
 from .arguments import IS_AIRFLOW_3, REPLACED, argument_faults, call_of, name_of, undated_runs, why_absent
@@ -21,7 +23,7 @@ from .branches import Choice, branch_faults, returned_texts
 from .calls import Entry, Reached, bases_of, entries, field, opens_a_session, operator_class, reached_from
 from .flow import Runs
 from .imports import changes_the_path, import_faults, isolated_faults
-from .values import Context, Method, Scope
+from .values import Context, Method, Scope, is_context
 
 _ISOLATED = "_BasePythonVirtualenvOperator"
 _BRANCHING = {"BranchMixIn", "BranchPythonOperator"}
@@ -39,6 +41,7 @@ _OF_THE_ROWS = {
     *("get_last_dagrun", "get_previous_dagrun", "get_previous_ti", "previous_ti", "current_state", "set_state"),
     *("refresh_from_db", "get_active_runs", "get_num_active_runs", "create_dagrun", "clear"),
     *("consumed_dataset_events", "task_instances", "dag_model"),
+    *("schedule_interval", "following_schedule", "previous_schedule"),
 }
 
 
@@ -169,6 +172,10 @@ def _read_into(reading: _Reading, reached: Reached, *, with_imports: bool) -> No
             continue
         if key := scope.context_key(node):
             reading.keys.append((key, place, runs, isinstance(node, ast.Subscript)))
+        reading.keys.extend((key, place, runs, True) for key in _keys_in_a_text(node, scope) if key in REPLACED)
+        if IS_AIRFLOW_3 and runs < Runs.CAUGHT and _is_gone_from_airflow(node, scope):
+            message = f"This Airflow has no `{ast.unparse(node)}`."
+            reading.faults.append(Fault("task-import", runs.severity, message, place))
         if isinstance(node, ast.Import | ast.ImportFrom) and with_imports:
             reading.faults.extend(import_faults(node, scope, runs))
         elif isinstance(node, ast.Call) and getattr(node.func, "attr", "") in ("xcom_pull", "xcom_push"):
@@ -177,6 +184,7 @@ def _read_into(reading: _Reading, reached: Reached, *, with_imports: bool) -> No
             reading.faults.append(_database_fault(ast.unparse(node.func), place, runs))
         elif IS_AIRFLOW_3 and isinstance(node, ast.Attribute) and runs < Runs.CAUGHT and (of := _row(node, scope)):
             hint = "Use `logical_date` from the context." if node.attr == "execution_date" else _NO_DATABASE
+            hint = "Use `dag.timetable`, or the run's data interval." if "schedule" in node.attr else hint
             message = f"On Airflow 3 a task's `{of}` is no database row, and has no `{node.attr}`. {hint}"
             reading.faults.append(Fault("task-database", runs.severity, message, place))
         elif not IS_AIRFLOW_3 and runs < Runs.CAUGHT and (why := _lazy_relation(node, scope)):
@@ -195,10 +203,36 @@ def _read_xcom_call(reading: _Reading, call: ast.Call, scope: Scope, runs: Runs)
             message = f"`{method.attr}` cannot take this call: {why}."
             reading.faults.append(Fault("task-arguments", runs.severity, message, place))
     given = dict(zip(("task_ids", "dag_id"), call.args, strict=False)) | {k.arg: k.value for k in call.keywords}
+    is_of_any_task = method.attr == "xcom_pull" and "task_ids" not in given and type(owner) is Context
+    if IS_AIRFLOW_3 and is_of_any_task and "xcom_push" not in ast.unparse(scope.node):
+        reading.faults.append(Fault("task-arguments", "warning", PULLS_ITS_OWN, place))
     if method.attr == "xcom_pull" and "task_ids" in given:
         with suppress(ValueError, TypeError):
             dag_id = ast.literal_eval(given["dag_id"]) if "dag_id" in given else None
             reading.pulls.append((place, ast.literal_eval(given["task_ids"]), dag_id))
+
+
+def _keys_in_a_text(node: ast.AST, scope: Scope) -> list[str]:
+    """Of a text that is filled in from the context."""
+    match node:
+        case ast.Call(func=ast.Attribute(value=template, attr="format"), keywords=[ast.keyword(arg=None, value=given)]):
+            pattern = r"(?<!\{)\{(\w+)"
+        case ast.BinOp(left=template, op=ast.Mod(), right=given):
+            pattern = r"%\((\w+)"
+        case ast.Call(func=ast.Attribute(attr="render_template"), args=[template, given, *_]):
+            pattern = r"\{\{-?\s*(\w+)(?!\w|\s*\|\s*d)"
+        case _:
+            return []
+    text = template.value if isinstance(template, ast.Constant) else scope.value(template)
+    return re.findall(pattern, text) if type(text) is str and is_context(scope.value(given)) else []
+
+
+def _is_gone_from_airflow(node: ast.AST, scope: Scope) -> bool:
+    if not (isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Load)):
+        return False
+    owner = scope.value(node.value)
+    is_airflows = type(owner) is ModuleType and owner.__name__.startswith("airflow.")
+    return is_airflows and node.attr not in vars(owner) and "__getattr__" not in vars(owner) and not scope.value(node)
 
 
 def _written_keys(node: ast.AST, scope: Scope) -> list[str | None]:

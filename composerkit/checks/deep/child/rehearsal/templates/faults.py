@@ -16,11 +16,12 @@ from jinja2.utils import missing
 from ...bucket_mount import MOUNT
 from ...watching import Frame
 from ..places import string_in_code
-from ..references import note_pull
+from ..references import PULLS_ITS_OWN, note_pull
 from ..subject import Fault, NotChecked, Subject
 from .placeholders import Instance, template_lines
-from .rendering import Failure, render, template_files, undefined_in
+from .rendering import Failure, Rendering, render, template_files, undefined_in
 from .runs import IS_AIRFLOW_2, Run, context_for, runs_of
+from .written import names_needed
 
 _REMOVED = {
     "execution_date": "logical_date",
@@ -55,7 +56,10 @@ def templates(subject: Subject) -> Iterator[Fault]:
         word = pull.task_ids if isinstance(pull.task_ids, str) else ""
         place = in_file or string_in_code(subject, source, line, word) or subject.frames[0]
         note_pull(subject, place, pull.task_ids, pull.dag_id)
+        if pull.task_ids is None and not IS_AIRFLOW_2:
+            yield Fault("task-arguments", "warning", PULLS_ITS_OWN, place)
     faults = [_fault(subject, failure, usual) for failure in rendering.failures]
+    faults += () if IS_AIRFLOW_2 or faults else _in_other_branches(subject, rendering, usual)
     for run in others if rendering.has_templates else ():
         known = {(failure.field, str(failure.problem)) for failure in rendering.failures}
         failures = [each for each in render(task, run).failures if (each.field, str(each.problem)) not in known]
@@ -63,6 +67,24 @@ def templates(subject: Subject) -> Iterator[Fault]:
     yield from dict.fromkeys(fault for fault in faults if isinstance(fault, Fault))
     if gaps := [*rendering.gaps, *(gap for gap in faults if isinstance(gap, str))]:
         raise NotChecked(gaps[0])
+
+
+def _in_other_branches(subject: Subject, rendering: Rendering, run: Run) -> Iterator[Fault]:
+    """Removed names behind a condition that this run does not meet, such as the first day of a month."""
+    for field, texts in rendering.written.items():
+        for text in (text for text in texts if re.search(r"_ds|execution_date", text)):
+            names = names_needed(text, subject.dag.get_template_env()) & _REMOVED.keys()
+            for name in sorted(names - {*context_for(subject.task, run), *(subject.dag.user_defined_macros or ())}):
+                line = text.count("\n", 0, text.index(name)) + 1
+                in_file, _ = _innermost_in_a_file(subject, [(template_files.get(text, "<template>"), line)])
+                message = f"`{field}` uses `{name}` under a condition.{_removal(name)} A run that gets there fails."
+                yield Fault(
+                    "template-undefined", "warning", message, in_file or string_in_code(subject, text, line, name)
+                )
+
+
+def _removal(name: str) -> str:
+    return " Airflow 3 has removed it." + (f" Use `{_REMOVED[name]}`." if _REMOVED[name] else "")
 
 
 def _fault(subject: Subject, failure: Failure, run: Run) -> Fault | str | None:
@@ -146,7 +168,7 @@ def _undefined(subject: Subject, what: str, undefined: Any, context: dict[str, A
         return f"{what} fails: {_sentence(undefined._undefined_message)}{hint}", ""
     advice = _near(name, known) or advice
     if name in _REMOVED and not IS_AIRFLOW_2 and not full.startswith(("params.", "macros.")):
-        advice = " Airflow 3 has removed it." + (f" Use `{_REMOVED[name]}`." if _REMOVED[name] else "")
+        advice = _removal(name)
     return f"{what} uses `{full}`, which is not defined.{advice}", full
 
 

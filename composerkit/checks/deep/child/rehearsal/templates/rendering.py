@@ -13,6 +13,7 @@ from airflow import DAG
 from .fence import Outside, fenced
 from .placeholders import Path, Placeholder, Pull, accept_placeholders, is_unknown
 from .runs import IS_AIRFLOW_2, MOMENT, Run, context_for, runs_of
+from .written import with_its_files
 
 MOST_PATHS = 24  # through one template's conditions
 MOST_NAMES = 10  # undefined ones that are looked for in one template
@@ -40,6 +41,7 @@ class Rendering:
     gaps: list[str] = field(default_factory=list)  # why a part could not be rendered
     pulls: list[tuple[str, Pull]] = field(default_factory=list)  # each with its template
     has_templates: bool = False
+    written: dict[str, list[str]] = field(default_factory=dict)  # by field: its templates, and the files they include
     alternatives: dict[str, list[Any]] = field(default_factory=dict)  # by field: the other ways through its conditions
     keep: Callable[[Any], Any] = lambda value: None
 
@@ -149,6 +151,8 @@ class _Renderer:
         if is_plain and not (dag.jinja_environment_kwargs or dag.render_template_as_native_obj):
             return content
         self._rendering.has_templates = True
+        texts = with_its_files(text, _environment(dag), tuple(self._task.template_ext))
+        self._rendering.written.setdefault(self._field, []).extend(texts)
         try:
             return self._template(text, render)
         finally:
