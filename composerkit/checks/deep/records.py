@@ -133,6 +133,7 @@ class Part(Struct, frozen=True):
     upstream: list[str] = []
     arguments: dict[str, str] = {}
     templates: dict[str, str] = {}  # rendered
+    written: dict[str, str] = {}  # of each field, the conditions and the expressions on dates
     code: dict[str, str] = {}  # keys of the DAG's `sources`, by function
     shape: list[str] = []  # digests of that code, which a refactoring leaves as they are
     gaps: list[str] = []  # why a template could not be rendered

@@ -17,6 +17,7 @@ Edge = tuple[str, str]
 Mask = Callable[[str, str], str]  # from a value and its name to what may be shown
 
 FAILS = " (fails)"  # after the name of a template
+AS_IT_LOADS = "code that runs as it loads"  # among a DAG's arguments
 
 _RENAMED = {"DummyOperator": "EmptyOperator"}
 _MOST_WORDS = 1_000  # comparing them is quadratic
@@ -40,6 +41,8 @@ class Change(Struct, frozen=True):
     def label(self) -> str:
         if named := re.fullmatch("(file|Variable|environment variable) (.+)", self.name):  # see `mentions.py`
             return f"{named[1].capitalize()} `{named[2]}`"
+        if self.name == AS_IT_LOADS:
+            return "Top-level code"
         return "Operator" if self.kind == "operator" else f"{self.kind.capitalize()} `{self.name}`"
 
 
@@ -150,11 +153,16 @@ def _differences(
 
     if was.operator != now.operator and not (across_airflows and _RENAMED.get(was.operator) == now.operator):
         yield "operator", "operator", was.operator, now.operator
-    for name, left, right in differing(was.arguments | was.templates, now.arguments | now.templates):
-        if f"{name}{FAILS}" in now.templates.keys() - was.templates.keys():
+    values = differing(was.arguments | was.templates, now.arguments | now.templates)
+    for name, left, right in values:
+        if " " not in name and f"{_field(name)}{FAILS}" in now.templates.keys() - was.templates.keys():
             continue  # it was not rendered
         if not (across_airflows and _is_airflows_own(name, was, now, is_on_both_sides=bool(left and right))):
             yield "template" if name in was.templates or name in now.templates else "argument", name, left, right
+    # Between two Airflows, the same dates must be written in two ways.
+    for name, left, right in () if across_airflows else differing(was.written, now.written):
+        if name not in (_field(each[0]) for each in values):
+            yield "template", f"{name} (for other dates or params)", left, right
     if was.shape != now.shape:
         old, new = (
             {name: dag.sources[key] for name, key in part.code.items()} for dag, part in ((before, was), (after, now))
@@ -165,6 +173,11 @@ def _differences(
         elif not changed:
             changed = [("order of calls", "\n".join(was.code), "\n".join(now.code))]
         yield from (("code", *each) for each in changed)
+
+
+def _field(name: str) -> str:
+    """Without the path of a text inside it, or a remark."""
+    return re.split(r"[ .\[]", name)[0]
 
 
 def _is_of_an_sla(name: str, now: Part) -> bool:
@@ -178,7 +191,7 @@ def _in_any_airflow(code: str) -> str:
 
 def _is_airflows_own(name: str, was: Part, now: Part, *, is_on_both_sides: bool) -> bool:
     """A field that only one version of an operator has, or fills in, and that the project never named."""
-    if not was.operator or not name.isidentifier() or name.lstrip("_") in (*was.given, *now.given):
+    if not was.operator or " " in name or _field(name).lstrip("_") in (*was.given, *now.given):
         return False
     return name.startswith("_") or not is_on_both_sides
 

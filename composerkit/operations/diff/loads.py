@@ -1,6 +1,7 @@
 """One side under its Airflow."""
 
 import ast
+import re
 from collections.abc import Callable, Collection, Iterator
 from functools import cache
 
@@ -10,6 +11,8 @@ from msgspec.structs import replace
 from composerkit.checks.deep.loader import Loader
 from composerkit.checks.deep.records import Description
 from composerkit.checks.deep.verdict import Probe
+from composerkit.checks.diff.comparison import AS_IT_LOADS
+from composerkit.checks.diff.effects import effects_of
 from composerkit.checks.diff.masking import Masker
 from composerkit.checks.diff.mentions import Completer, Mentionable
 from composerkit.core.errors import Failure
@@ -23,6 +26,7 @@ from composerkit.operations.diff.sides import Side
 from composerkit.releases.formats.layout import requirements_name
 
 _FEW_FILES = 2
+_COMPUTED_IMPORT = re.compile(r"\b(?:import_module|import_string|__import__)\((?!'[\w.]+'[,)])")
 _NO_EFFECT = (".md", ".rst", "/.airflowignore", "/.gitkeep", "/.gitignore")  # but what the DAGs show
 
 
@@ -89,7 +93,25 @@ def described(
         for dag_id, dag in found.dags.items()
         if dag_id not in unknown
     }
-    return dags, completer.named
+    return _with_code_beyond_tasks(dags, side, edited, files), completer.named
+
+
+def _with_code_beyond_tasks(
+    dags: dict[str, Description], side: Side, edited: Collection[str], helpers: Collection[str]
+) -> dict[str, Description]:
+    """Adds what the edited modules set as they load, and a gap for each task that may import any of them."""
+    own = {name.partition("/")[2].partition("/")[0].removesuffix(".py") for name in side.files}
+    effects = {name: effects_of(name, text_of(side, name) or "", own) for name in edited if name.endswith(".py")}
+    modules = [f"`{name}`" for name in sorted(helpers) if name.endswith(".py")]
+    gap = f"it imports by a computed name, and so may run {some(modules)}"
+    for dag_id, dag in dags.items():
+        if lines := [line for name in sorted(effects.keys() & {dag.file, *dag.read}) for line in effects[name]]:
+            dag = replace(dag, own=replace(dag.own, arguments=dag.own.arguments | {AS_IT_LOADS: "\n".join(lines)}))
+        if open_ended := {key for key, code in dag.sources.items() if modules and _COMPUTED_IMPORT.search(code)}:
+            tasks = {key: task for key, task in dag.tasks.items() if open_ended.intersection(task.code.values())}
+            dag = replace(dag, tasks=dag.tasks | {key: replace(t, gaps=[*t.gaps, gap]) for key, t in tasks.items()})
+        dags[dag_id] = dag
+    return dags
 
 
 def learn_secrets(mask: Masker, loaded: Load, dags: Collection[Description]) -> None:

@@ -102,6 +102,35 @@ CHANGED = {
     "variable_with_default": "bash(\"{{ var.value.get('target', 'x') }}\")",
     "variable_as_json": "bash('{{ var.json.tables.sales }}')",
     "environment": "bash('load $TARGET')",
+    "formatted": "SQL = '<before|after> {}'\nrun(lambda: SQL.format(1))",
+    "looked_up": "TABLES = {'a': '<before|after>'}\nrun(lambda name: TABLES.get(name))",
+    "long_pattern": "import re\nFIND = re.compile('x' * 300 + '<before|after>').match\nrun(lambda: FIND('x'))",
+    "enum_value": "import enum\nclass Zone(enum.Enum):\n    EU = '<before|after>'\nrun(lambda: Zone.EU.value)",
+    "enum_by_name": "import enum\nclass Zone(enum.Enum):\n    EU = '<before|after>'\nrun(lambda name: Zone[name])",
+    "field_default": "import typing\nclass Job(typing.NamedTuple):\n    to: str = '<before|after>'\nrun(lambda: Job())",
+    "post_init": """
+        import dataclasses
+        @dataclasses.dataclass
+        class Job:
+            def __post_init__(self):
+                self.table = '<before|after>'
+        run(lambda: Job())
+    """,
+    "subclass": "class A: ...\nclass B(A):\n    table = '<before|after>'\nrun(lambda: A.__subclasses__())",
+    "alias": "class before: ...\nclass after: ...\nKind = <before|after>\nrun(lambda: Kind())",
+    "global_name": "TO = '<before|after>'\ndef load():\n    global TO\n    TO += 'x'\nrun(load)",
+    "dispatched": """
+        load = functools.singledispatch(print)
+        @load.register(int)
+        def _(row):
+            return '<before|after>'
+        run(lambda: load(1))
+    """,
+    "run_if": "with dag:\n    task.run_if(lambda context: '<before|after>')(task(task_id='t')(lambda: 1))()",
+    "sets_a_variable": "TO = '<before|after>'\nos.environ['SET_AS_IT_LOADS'] = TO\nbash('load')",
+    "other_day": "bash('{% if logical_date.day == 1 %}<before|after>{% endif %}')",
+    "other_params": "bash(\"{% include 'sql/full.sql' %}\", params={'full': False})",
+    "nested_query": "run(print, op_kwargs={'job': {'query': 'select \"<before|after>\"\\nfrom t'}})",
     "secrets": """
         API_TOKEN = "<hunter2|sesame42>-in-code"
         dag.params["db_password"] = "<hunter2|sesame42>-param"
@@ -123,6 +152,10 @@ SAME = {
     "answers_any_name": "from sqlalchemy import func\nrun(lambda: func.max(1))",
     "other_json_key": "bash('{{ var.json.tables.stock }}')",
     "same_file_name": "bash('run /other/job.sh --now')",
+    "other_member": "import enum\nclass Zone(enum.Enum):\n    EU = 1\n    US = <2|3>\nrun(lambda: Zone.EU.value)",
+    "spaces_in_jinja": "bash('<{{ds[:4]}}|{{ ds[:4] }}>')",
+    "moving_macros": "bash('{{ macros.uuid.uuid4() }} {{ macros.datetime.now() }}')  # <a|b>",
+    "jinja_object": "import jinja2\nTEXT = jinja2.Template('a')\nrun(lambda: TEXT.render())  # <a|b>",
     "moving": "bash(f'{datetime.datetime.now()} {set(dir(os))} {object()} {__import__(\"tempfile\").mkdtemp()}')",
 }
 OTHERS = {
@@ -140,6 +173,8 @@ OTHERS = {
     "dags/conf/tables.txt": "<before|after>",
     "dags/conf/db.yaml": "password: hunter2-yaml",
     "dags/sql/part.sql": "<before|after>",
+    "dags/sql/full.sql": "{% if params.full %}<before|after>{% endif %}",
+    "dags/by_name.py": HEAD.replace("ID", "by_name") + "run(lambda name: __import__(name).TABLE)",
     "dags/scripts/job.sh": "<before|after>",
     "dags/README.md": "<before|after>",
     "dags/grouped.py": HEAD.replace("ID", "grouped")
@@ -187,8 +222,14 @@ def test_a_refactoring_is_as_before(found):
 
 
 def test_an_edit_that_nothing_is_seen_to_read_is_not_compared(found):
-    [gap] = found["not_compared"]
+    by_name, gap = found["not_compared"]
+    assert by_name == "`by_name.t`: it imports by a computed name, and so may run `dags/lazy.py`."
     assert gap.startswith("`dags/scripts/job.sh`, which no DAG reads")
+
+
+def test_a_query_inside_a_structure_reads_as_written(found):
+    [change] = (each for each in found["changes"] if each["name"] == "op_kwargs.job.query")
+    assert change["lines"] == ['-select "before"', '+select "after"', " from t"]
 
 
 def test_no_secret_is_shown(found):

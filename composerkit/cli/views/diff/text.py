@@ -17,6 +17,8 @@ _OUTCOMES: dict[str, tuple[str, Color | None]] = {
     "not_compared": ("not compared", "yellow"),
     "as_before": ("as before", None),
 }
+# The date is `MOMENT` of the rehearsal.
+_THE_RUN = "Templates are shown as they render for each DAG's first run on or after 2027-01-15."
 _MOST_LINES, _MOST_IN_A_PLAN, _MOST_REASONS, _MOST_TASKS = 40, 20, 5, 4
 
 
@@ -86,7 +88,8 @@ def sections(found: Diff) -> Iterator[tuple[str, list[DagChange]]]:
 
 def notes(found: Diff) -> list[str]:
     settings = f"Settings that change: {some([f'`{name}`' for name in found.settings])}."
-    return [*([settings] if found.settings else []), *found.notes]
+    is_rendered = any(change.kind == "template" for change in found.changes)
+    return [*([_THE_RUN] if is_rendered else []), *([settings] if found.settings else []), *found.notes]
 
 
 def outline(dag: DagChange, *, every: bool = True) -> Iterator[str]:

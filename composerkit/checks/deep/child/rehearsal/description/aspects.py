@@ -16,10 +16,11 @@ from ..subject import Fault, Subject
 from ..templates.placeholders import OPEN
 from ..templates.rendering import render
 from ..templates.runs import Run
+from ..templates.written import varying_parts
 from .code import code_of
 from .dates import described_run
 from .steady import clock, steady
-from .values import as_text, is_own, plain
+from .values import as_text, is_own, plain, with_texts_apart
 
 _OF_A_DAG = """end_date max_active_runs max_active_tasks max_consecutive_failed_dag_runs dagrun_timeout params
 is_paused_upon_creation render_template_as_native_obj access_control fail_fast deadline"""
@@ -55,7 +56,7 @@ def _fill_in(part: dict[str, Any], whole: dict[str, Any], subject: Subject) -> N
     functions: list[Any] = []
 
     def texts(values: dict[str, Any]) -> dict[str, str]:
-        given = ((name, plain(value, functions)) for name, value in values.items())
+        given = (each for name, value in values.items() for each in with_texts_apart(name, plain(value, functions)))
         return {name: steady(as_text(value), root) for name, value in given if value not in (None, [], {})}
 
     run = described_run(dag, subject.scheduled)
@@ -75,6 +76,8 @@ def _fill_in(part: dict[str, Any], whole: dict[str, Any], subject: Subject) -> N
         fields |= {f"{name} (under other conditions)": others for name, others in rendering.alternatives.items()}
         fields |= {f"{each.field} (fails)": type(each.problem).__name__ for each in rendering.failures}
         part |= {"templates": texts(fields), "gaps": [steady(gap, root) for gap in rendering.gaps]}
+        written = ((name, varying_parts(each)) for name, each in rendering.written.items())
+        part["written"] = {name: steady(text, root) for name, text in written if text}
         functions += _macros_in("".join(part["templates"].values()), dag)
 
     part["code"], shapes = {}, []

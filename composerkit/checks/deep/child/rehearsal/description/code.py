@@ -4,19 +4,22 @@ import ast
 import copy
 import hashlib
 import inspect
-from collections.abc import Iterator
+import sys
+from collections.abc import Iterator, Mapping
 from functools import cache, partial
 from types import FunctionType, MethodType
 from typing import Any
 
-from ..code.calls import Entry, reached_from
-from ..code.flow import node_of
+from ..code.calls import Entry, closure_of, reached_from
+from ..code.flow import node_of, tree_of
 from ..code.values import Instance, Method, Scope
 from .shape import Bare, Found, Shape
 from .steady import steady
-from .values import plain
+from .values import compiled, is_own, plain
 
 _known: dict[object, tuple[object, tuple[dict[str, str], str]]] = {}
+_NO_NAMES = ast.Module([], [])
+_NO_DATA = ast.FunctionDef | ast.AsyncFunctionDef | ast.Expr | ast.Pass
 _NEVER_IN_A_TASK = {"__init__", "__new__", "__post_init__", "__attrs_post_init__", "__init_subclass__"}
 
 
@@ -38,12 +41,13 @@ class _Reading:
         self._texts: dict[str, str] = {}
         self._shapes: list[str] = []
         self._seen: dict[int, object] = {}
+        self._classes: set[type] = set()
 
     def of(self, entry: Entry) -> tuple[dict[str, str], str]:
         found = self._found
         found.takes_any_method = entry.role not in ("operator", "python_callable")  # others have the object
         self._follow(entry)
-        while waiting := [each for each in (*found.called, *self._methods()) if _identity(each) not in self._seen]:
+        while waiting := [each for each in (*self._methods(), *found.called) if _identity(each) not in self._seen]:
             for each in waiting:
                 self._follow(Entry("argument", each))
         digest = hashlib.sha256(steady(ascii(self._shapes), self._root).encode()).hexdigest()[:16]
@@ -56,14 +60,17 @@ class _Reading:
         self._seen[_identity(called)] = called
         if isinstance(kind := called.kind if type(called) is Instance else called, type):
             found.classes.setdefault(kind)
+            self._read_class(kind, is_named=type(called) is not Instance)
         reached = [each.scope for each in reached_from(entry, self._root)]
         function = _function_of(called)
-        is_own = function is not None and function.__code__.co_filename.startswith(self._root)
+        is_ours = function is not None and function.__code__.co_filename.startswith(self._root)
+        if function and not is_ours:
+            found.called += _held_by(function)
         new: dict[Any, Scope] = {scope.node: scope for scope in reached if scope.node not in found.nodes}
-        if function and is_own and (node := node_of(function)) is None:
-            self._add(function.__name__, _compiled(function.__code__), _compiled(function.__code__))
+        if function and is_ours and (node := node_of(function)) is None:
+            self._add(function.__name__, compiled(function.__code__), compiled(function.__code__))
             found.called += [function.__globals__.get(name) for name in function.__code__.co_names]
-        elif function and is_own and reached and found.functions.setdefault(node, function) is not function:
+        elif function and is_ours and reached and found.functions.setdefault(node, function) is not function:
             new = {node: reached[0]} | new  # the same text, with another closure
             found.functions[node] = function
         found.nodes += [node for node in new if node not in found.nodes]
@@ -83,6 +90,27 @@ class _Reading:
         name = (
             scope.file.removeprefix(self._root) if isinstance(node, ast.Module) else getattr(node, "name", "<lambda>")
         )
+        self._note(name, bare, scope)
+
+    def _read_class(self, kind: type, *, is_named: bool) -> None:
+        """Its bases, fields and members. Those of an operator are among its arguments."""
+        if any(base.__name__ == "BaseOperator" for base in kind.__mro__):
+            return
+        for base in kind.__mro__:
+            module = sys.modules.get(base.__module__)
+            file = getattr(module, "__file__", None) or ""
+            if not file.startswith(self._root):
+                continue
+            if is_named and "__post_init__" in vars(base):  # which a generated constructor calls
+                self._found.called.append(vars(base)["__post_init__"])
+            if base not in self._classes:
+                self._classes.add(base)
+                for node in _without_methods(file).get(base.__name__, ()):
+                    scope = Scope(_NO_NAMES, file, self._root, {}, vars(module))
+                    self._note(f"class {base.__name__}", copy.deepcopy(node), scope)
+
+    def _note(self, name: str, bare: ast.AST, scope: Scope) -> None:
+        found = self._found
         text, shape = ast.unparse(bare), Shape(scope, found)
         digested = ast.unparse(shape.visit(bare))
         self._add(name, "\n".join([*(f"{key} = {value}" for key, value in shape.constants.items()), text]), digested)
@@ -95,6 +123,7 @@ class _Reading:
         """No name leads to a method that a library calls, or that is called on a result. So its own name decides."""
         found = self._found
         for kind in list(found.classes):
+            found.called += type.__subclasses__(kind) if "__subclasses__" in found.names and is_own(kind) else ()
             for name, function, overrides in _members(kind, self._root):
                 is_wanted = overrides or found.takes_any_method or name in found.names or name.startswith("__")
                 if is_wanted and node_of(function) not in found.nodes:
@@ -117,6 +146,27 @@ def _members(kind: type, root: str) -> list[tuple[str, FunctionType, bool]]:
     return [(name, function, name in theirs) for name, function in own if name not in _NEVER_IN_A_TASK]
 
 
+@cache
+def _without_methods(file: str) -> dict[str, list[ast.ClassDef]]:
+    """By name, those classes of a file that have more than methods."""
+    found: dict[str, list[ast.ClassDef]] = {}
+    for node in ast.walk(tree) if (tree := tree_of(file)) else ():
+        if isinstance(node, ast.ClassDef):
+            bare = copy.copy(node)
+            bare.body = [each for each in node.body if not isinstance(each, _NO_DATA)]
+            if bare.body or bare.bases or bare.decorator_list:
+                found.setdefault(node.name, []).append(bare)
+    return found
+
+
+def _held_by(function: FunctionType) -> list[Any]:
+    """What a library's function may call for the project, as those of `singledispatch` and `run_if` do."""
+    registry = vars(function).get("registry")
+    held = [*closure_of(function).values(), *(registry.values() if isinstance(registry, Mapping) else ())]
+    held += [each for several in held if type(several) in (list, tuple) for each in several]
+    return [each for each in held if type(each) is FunctionType]
+
+
 def _identity(called: Any) -> int:
     return id(called.function if type(called) is Method else called.kind if type(called) is Instance else called)
 
@@ -128,9 +178,3 @@ def _function_of(called: Any) -> FunctionType | None:
 
 def _fixed(written: ast.expr, value: Any, called: list[Any]) -> ast.expr:
     return written if isinstance(written, ast.Constant) else ast.Constant(plain(value, called))
-
-
-def _compiled(code: Any) -> str:
-    """For a function whose text cannot be found, such as one of two lambdas on a line."""
-    constants = [_compiled(each) if hasattr(each, "co_code") else each for each in code.co_consts]
-    return f"names {code.co_names}, constants {constants}, steps {hashlib.sha256(code.co_code).hexdigest()[:8]}"

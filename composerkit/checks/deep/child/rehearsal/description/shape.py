@@ -9,7 +9,7 @@ from typing import Any
 
 from ..code.flow import node_of
 from ..code.values import Context, Instance, Method, Scope, Written, bindings_in
-from .values import as_text, plain
+from .values import OWNERS_OF_METHODS, as_text, plain
 
 _OF_THIS_PROCESS = ("os", "importlib", "_frozen_importlib", "_io")  # such as os.environ
 
@@ -68,6 +68,12 @@ class Shape(ast.NodeTransformer):
             node.name = "_"
         return self.generic_visit(node)
 
+    def visit_Global(self, node: ast.Global) -> Any:
+        """The function starts with the values that the module gave them."""
+        module = sys.modules.get(self._scope.lookup("__name__"))
+        self.constants |= {name: as_text(plain(getattr(module, name, None), self._found.called)) for name in node.names}
+        return ast.Global([f"{name} = {self.constants[name]}" for name in node.names])
+
     def visit_Call(self, node: ast.Call) -> Any:
         """What is looked up by a computed name may be anything in its module or class."""
         owner = None
@@ -84,7 +90,10 @@ class Shape(ast.NodeTransformer):
     def visit_Attribute(self, node: ast.Attribute) -> Any:
         owner = self._scope.value(node.value)
         is_a_librarys = isinstance(owner, ModuleType) and not self._is_own(owner)
-        return self.generic_visit(node) if is_a_librarys else self.visit_Name(node)
+        kind = type(self._scope.value(node))
+        # A descriptor says nothing of its owner's value, as in `SQL.format(...)` or `Zone.EU.value`.
+        is_a_descriptor = kind is not FunctionType and hasattr(kind, "__get__")
+        return self.generic_visit(node) if is_a_librarys or is_a_descriptor else self.visit_Name(node)
 
     def visit_Name(self, node: ast.Name | ast.Attribute) -> Any:
         scope, found, text = self._scope, self._found, ast.unparse(node)
@@ -100,11 +109,15 @@ class Shape(ast.NodeTransformer):
             return ast.Name(number)
         if isinstance(value, ModuleType) and not self._is_own(value):
             return ast.Name(value.__name__)
-        if type(value) in (FunctionType, BuiltinFunctionType) or isinstance(value, type):
+        is_bound = type(value) is BuiltinFunctionType and isinstance(value.__self__, OWNERS_OF_METHODS)
+        if (type(value) in (FunctionType, BuiltinFunctionType) and not is_bound) or isinstance(value, type):
             found.called.append(value)
             if isinstance(node, ast.Name) and (name := self._public_name(value)):
                 self.constants[text] = name
                 return ast.Name(name)
+            if isinstance(node, ast.Name) and isinstance(value, type) and value.__name__ != text:  # an alias
+                self.constants[text] = value.__name__
+                return ast.Name(value.__name__)
             return self.generic_visit(node)
         if value is None or isinstance(
             value, Context | Instance | Method | Written | ModuleType | property | cached_property

@@ -14,7 +14,7 @@ from datetime import date, datetime, timezone
 from types import FrameType
 from typing import Any
 
-_TELLS_THE_TIME = re.compile(r"pendulum|arrow|datetime|airflow\..*(timezone|dates)")
+_TELLS_THE_TIME = re.compile(r"pendulum|arrow|datetime|airflow\..*(timezone|dates)|jinja2|.*\.placeholders$")
 _UTC = timezone.utc  # noqa: UP017 (Airflow may run on Python 3.10)
 _MOST_QUESTIONS = 50_000
 _temporary: list[str] = []
@@ -63,7 +63,9 @@ def _step_in(root: str) -> None:
         frame: FrameType | None = sys._getframe(2)
         while frame and _TELLS_THE_TIME.match(frame.f_globals.get("__name__", "")):
             frame = frame.f_back
-        return frame is not None and frame.f_code.co_filename.startswith(root)
+        return frame is not None and (
+            frame.f_code.co_filename.startswith(root) or "__jinja_template__" in frame.f_globals
+        )
 
     def either(fixed: Callable[..., Any], real: Callable[..., Any]) -> Callable[..., Any]:
         return lambda *args, **options: (fixed if is_for_the_project() else real)(*args, **options)

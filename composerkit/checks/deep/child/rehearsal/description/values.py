@@ -1,16 +1,18 @@
 """Any value as text that can be compared line by line."""
 
+import hashlib
 import inspect
 import json
 import logging
 import re
 import sys
+from collections import defaultdict
 from collections.abc import Mapping
 from datetime import date, time, timedelta, tzinfo
 from enum import Enum
 from functools import partial
 from pathlib import PurePath
-from types import FunctionType, MethodType, ModuleType
+from types import BuiltinMethodType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import jinja2
@@ -19,17 +21,35 @@ from ..code.values import Instance
 from ..templates.placeholders import CLOSE, Placeholder
 from ..templates.rendering import comes_from_a_run, placeholder_for
 
+OWNERS_OF_METHODS = (str, dict, list, set, re.Pattern)  # a method of one, such as `SQL.format`, stands for its owner
 _DEEPEST = 30
 _LONGEST_ROW = 60
 
 
 def as_text(value: Any) -> str:
-    """Of what `plain` gave. A text inside a structure keeps its lines, as the SQL in a job's configuration does."""
+    """Of what `plain` gave. A text inside a structure keeps its lines."""
     if isinstance(value, str):
         return value
     if len(row := json.dumps(value, sort_keys=True, ensure_ascii=False)) <= _LONGEST_ROW and "\\n" not in row:
         return row
     return json.dumps(value, sort_keys=True, ensure_ascii=False, indent=2).replace("\\n", "\n")
+
+
+def with_texts_apart(name: str, value: Any) -> list[tuple[str, Any]]:
+    """Each query or script inside a structure under its own path, so that it reads as it was written."""
+    apart: list[tuple[str, Any]] = []
+
+    def rest(path: str, item: Any) -> Any:
+        if isinstance(item, dict):
+            return {key: rest(f"{path}.{key}", each) for key, each in item.items()}
+        if isinstance(item, list):
+            return [rest(f"{path}[{index}]", each) for index, each in enumerate(item)]
+        if isinstance(item, str) and "\n" in item.strip() and path != name:
+            apart.append((path, item))
+            return "<text>"
+        return item
+
+    return [(name, rest(name, value)), *apart]
 
 
 def plain(value: Any, functions: list[Any], within: tuple[int, ...] = ()) -> Any:
@@ -44,6 +64,7 @@ def plain(value: Any, functions: list[Any], within: tuple[int, ...] = ()) -> Any
     if isinstance(value, jinja2.Undefined | logging.Logger):
         return f"<{type(value).__name__}>"
     if isinstance(value, Placeholder) or comes_from_a_run(value):
+        functions += value.callables if type(value).__name__ == "MapXComArg" else ()
         return re.sub(r"\(context=.*", CLOSE, str(placeholder_for(value)))  # Airflow took it for a function
     kinds = {kind.__name__ for kind in type(value).__mro__}
     if "ParamsDict" in kinds:
@@ -52,6 +73,7 @@ def plain(value: Any, functions: list[Any], within: tuple[int, ...] = ()) -> Any
         name = "password" if value.schema.get("format") == "password" else "default"  # which has it hidden
         return {name: inner(value.value), **inner(value.schema)} if value.schema else inner(value.value)
     if isinstance(value, Mapping):
+        functions += [value.default_factory] if isinstance(value, defaultdict) else []
         return {as_text(inner(key)): inner(item) for key, item in value.items()}
     if isinstance(value, set | frozenset):
         return sorted(map(inner, value), key=as_text)
@@ -67,6 +89,12 @@ def plain(value: Any, functions: list[Any], within: tuple[int, ...] = ()) -> Any
         functions.append(value)
         is_installed = "-packages/" in getattr(getattr(inspect.unwrap(value), "__code__", None), "co_filename", "")
         return f"<function {value.__name__}>" if is_installed else "<function>"
+    if isinstance(value, BuiltinMethodType) and isinstance(value.__self__, OWNERS_OF_METHODS):
+        return {value.__name__: inner(value.__self__)}
+    if isinstance(value, re.Pattern):  # whose own text is cut short
+        return {"pattern": inner(value.pattern), "flags": value.flags}
+    if isinstance(value, jinja2.Template):  # which keeps no source, and shows its address
+        return {"Template": compiled(value.root_render_func.__code__)}
     if isinstance(value, type | ModuleType):
         functions += [value] if isinstance(value, type) else []
         return value.__name__.rpartition(".")[2]
@@ -80,6 +108,12 @@ def plain(value: Any, functions: list[Any], within: tuple[int, ...] = ()) -> Any
         return inner(wrapped)  # as under `functools.cache`
     functions.append(Instance(type(value)))
     return _object(value, inner)
+
+
+def compiled(code: Any) -> str:
+    """For code whose text cannot be found, such as one of two lambdas on a line."""
+    constants = [compiled(each) if hasattr(each, "co_code") else each for each in code.co_consts]
+    return f"names {code.co_names}, constants {constants}, steps {hashlib.sha256(code.co_code).hexdigest()[:8]}"
 
 
 def is_own(kind: type) -> bool:
