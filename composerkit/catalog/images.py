@@ -1,6 +1,7 @@
 """From `image:` or `airflow:` to the versions that rules and installers need."""
 
 import re
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 
 from msgspec import Struct
@@ -62,39 +63,49 @@ def target_of(image: str | None, airflow: str | None = None) -> Target | None:
     if image:
         return _image_target(image)
     if airflow and re.fullmatch(r"[2-9]\.\d+\.\d+", airflow, re.ASCII):
-        return Target(composer=None, airflow=_three_parts(airflow), python=DEFAULT_PYTHON)
+        return Target(composer=None, airflow=_three_parts(version_of(airflow)), python=DEFAULT_PYTHON)
     return None
 
 
 def _image_target(image: str) -> Target | None:
     if not (parts := _IMAGE.fullmatch(image)):
         return None
-    composer, airflow = parts[1].replace("latest", "3"), parts[2]
-    if composer != "3" and (parts[3] or airflow.startswith("3")):
+    if generation_of(image) != 3 and (parts[3] or parts[2].startswith("3")):
         return None
 
     images = known_images().images
-    fitting = [found for found in images if all(map(_extends, _halves(found.id), (composer, airflow)))]
-    listed = max(fitting, key=lambda found: _three_parts(_halves(found.id)[1]), default=None)
+    fitting = [found for found in images if image_matches(image, found.id)]
+    listed = max(fitting, key=lambda found: airflow_of(found.id), default=None)
     return Target(
-        composer=int(composer[0]),
-        airflow=_three_parts(_halves(listed.id)[1] if listed else airflow),
+        composer=generation_of(image),
+        airflow=airflow_of(listed.id if listed else image),
         python=(listed or images[0]).python,
         image=image,
         listed=listed,
     )
 
 
-def _extends(version: str, start: str) -> bool:
-    return version == start or version.startswith((f"{start}.", f"{start}-"))
+def _numbers(image: str) -> list[Version]:
+    """Those of Composer, and those of Airflow with any build."""
+    halves = image.replace("composer-latest", "composer-3").partition("-airflow-")
+    return [tuple(map(int, re.findall(r"\d+", half))) for half in halves[::2]]
 
 
-def _halves(image: str) -> list[str]:
-    return image.removeprefix("composer-").split("-airflow-")
+def generation_of(image: str) -> int:
+    return _numbers(image)[0][0]
 
 
-def _three_parts(airflow: str) -> tuple[int, int, int]:
-    major, minor, patch, *_ = *version_of(airflow.partition("-")[0]), 0, 0
+def airflow_of(image: str) -> tuple[int, int, int]:
+    return _three_parts(_numbers(image)[1])
+
+
+def image_matches(written: str, resolved: str) -> bool:
+    """Whether an id or an alias stands for this image. Only as many parts count as were written."""
+    return all(its[: len(ours)] == ours for ours, its in zip(_numbers(written), _numbers(resolved), strict=True))
+
+
+def _three_parts(airflow: Version) -> tuple[int, int, int]:
+    major, minor, patch, *_ = *airflow, 0, 0
     return major, minor, patch
 
 
@@ -121,13 +132,22 @@ def package_name(name: str) -> str:
     return re.sub(r"[-_.]+", "-", name).lower()
 
 
+def as_pins(packages: Iterable[Sequence[str]]) -> dict[str, str]:
+    """Pairs of a name and a version, as an index knows them: with no `+composer`."""
+    return {package_name(name): version.partition("+")[0] for name, version in packages}
+
+
+def pin_lines(pins: Mapping[str, str]) -> list[str]:
+    return [f"{name}=={version}" for name, version in pins.items()]
+
+
 def pins_of(target: Target) -> dict[str, str] | None:
-    """The image's preinstalled packages as an index knows them (no `+composer`), or None without a list."""
+    """The image's preinstalled packages, or None without a list."""
     path = DATA / "packages" / f"{target.listed.id if target.listed else target.image}.txt"
     if not path.exists():
         return None
-    pins = (line.split("==") for line in path.read_text(encoding="utf-8").splitlines() if not line.startswith("#"))
-    return {package_name(name): version.partition("+")[0] for name, version in pins}
+    lines = path.read_text(encoding="utf-8").splitlines()
+    return as_pins(line.split("==") for line in lines if not line.startswith("#"))
 
 
 def ever_preinstalled() -> set[str]:

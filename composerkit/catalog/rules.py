@@ -40,4 +40,4 @@ def near_miss(name: str) -> str:
     """A sentence to append to a message about a name that is no rule's, or nothing."""
     if name != name.upper() and find_rule(name.upper()):
         return f" Did you mean `{name.upper()}`?"
-    return did_you_mean(name, (rule.id for group in rule_groups() for rule in group.rules))
+    return did_you_mean(name, (rule.id for group in rule_groups() for rule in group.rules if rule.id.islower()))

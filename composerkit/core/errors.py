@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from composerkit.core.findings import Finding, has_errors, in_order
+from composerkit.core.findings import Finding, count_errors, in_order
 from composerkit.core.guards import Objection
 from composerkit.core.wording import counted
 
@@ -34,18 +34,20 @@ class Refusal(Failure):
         self.findings, self.objections = in_order(findings), objections
 
 
+def refusal_of(*objections: Objection) -> Refusal:
+    listed = "".join(f"\n- {objection.message}" for objection in objections)
+    return Refusal(objections[0].message if len(objections) == 1 else listed, objections=objections)
+
+
 def refuse(objections: Sequence[Objection]) -> None:
-    if len(objections) == 1:
-        raise Refusal(objections[0].message, objections=objections)
     if objections:
-        raise Refusal("".join(f"\n- {objection.message}" for objection in objections), objections=objections)
+        raise refusal_of(*objections)
 
 
 def refuse_errors(findings: Iterable[Finding]) -> list[Finding]:
     """Refuse with all the findings if one is an error; otherwise give back the warnings."""
     found = in_order(findings)
-    if has_errors(found):
-        count = sum(finding.severity == "error" for finding in found)
+    if count := count_errors(found):
         raise Refusal(f"{counted(count, 'error')} to fix first.", found)
     return found
 

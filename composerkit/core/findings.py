@@ -53,8 +53,12 @@ def warning(rule: str, message: str, location: Location) -> Finding:
     return Finding("warning", rule, message, location)
 
 
+def count_errors(findings: Iterable[Finding]) -> int:
+    return sum(finding.severity == "error" for finding in findings)
+
+
 def has_errors(findings: Iterable[Finding]) -> bool:
-    return any(finding.severity == "error" for finding in findings)
+    return count_errors(findings) > 0
 
 
 def in_order(findings: Iterable[Finding]) -> list[Finding]:
@@ -66,5 +70,6 @@ def did_you_mean(word: str, known: Iterable[str]) -> str:
     """A sentence to append to a message, or nothing."""
     from difflib import get_close_matches
 
-    near = get_close_matches(word.lower(), list(known), n=1, cutoff=0.7)
-    return f" Did you mean `{near[0]}`?" if near else ""
+    spellings = {name.lower(): name for name in known}
+    near = get_close_matches(word.lower(), spellings, n=1, cutoff=0.7)
+    return f" Did you mean `{spellings[near[0]]}`?" if near else ""

@@ -31,13 +31,18 @@ class Redactor:
                     self._secrets.add(text)
 
     def redact(self, text: str) -> str:
-        spans = sorted(found.span() for secret in self._secrets for found in _spellings(secret).finditer(text))
-        shown, position = [], 0
-        for start, end in spans:
-            if start >= position:
-                shown.append(text[position:start])
-            position = max(position, end)
-        return without_credentials(MASK.join([*shown, text[position:]]))
+        spans = (found.span() for secret in self._secrets for found in _spellings(secret).finditer(text))
+        return without_credentials(masked(text, spans))
+
+
+def masked(text: str, spans: Iterable[tuple[int, int]]) -> str:
+    """Spans that overlap get one mask."""
+    shown, position = [], 0
+    for start, end in sorted(spans):
+        if start >= position:
+            shown.append(text[position:start])
+        position = max(position, end)
+    return MASK.join([*shown, text[position:]])
 
 
 @cache

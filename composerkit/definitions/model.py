@@ -312,6 +312,18 @@ class Environment(Struct, frozen=True, kw_only=True):
         return self.bucket is not None and Path(self.bucket).is_relative_to(self.root / ".composerkit")
 
     @property
+    def bucket_is_url(self) -> bool:
+        return "://" in (self.bucket or "")
+
+    @property
+    def bucket_folder(self) -> Path | None:
+        return Path(self.bucket) if self.bucket and not self.bucket_is_url else None
+
+    def option(self, section: str, key: str) -> str | None:
+        """Its override, if it has one."""
+        return self.overrides.get(section, {}).get(key)
+
+    @property
     def destination(self) -> str:
         """Where a deploy goes, for people to read."""
         return self.bucket or (self.composer.resource if self.composer else "")

@@ -1,5 +1,6 @@
 """A folder with environments/, and the environments defined there."""
 
+from collections.abc import Collection
 from pathlib import Path
 from typing import Self
 
@@ -57,6 +58,10 @@ class Project:
         """As much of the environment as is sound, with all findings. None if a file cannot be parsed."""
         report = FindingLog()
         return self._read(name, report), in_order(report.findings)
+
+    def readable(self, *, but: Collection[str] = ()) -> list[Environment]:
+        """By name, as much of each environment as is sound."""
+        return [env for name in self.names if name not in but and (env := self.read(name)[0])]
 
     def load(self, name: str) -> Environment:
         env, findings = self.read(name)

@@ -26,9 +26,14 @@ def has_broken_reference(text: str) -> bool:
     return "${" in text and re.search(r"\$\{\s*env\s*[:.]", REFERENCE.sub("", text), re.IGNORECASE) is not None
 
 
+def unset_in(text: str, environ: Mapping[str, str] = OUTSIDE) -> list[str]:
+    """The variables that it refers to, and that are not set here."""
+    return [name for name in dict.fromkeys(REFERENCE.findall(text)) if name not in environ]
+
+
 def resolve(text: str, environ: Mapping[str, str] = OUTSIDE) -> str:
     """The text with its references filled in. The result must never be printed or stored."""
-    if missing := sorted({name for name in REFERENCE.findall(text) if name not in environ}):
+    if missing := sorted(unset_in(text, environ)):
         raise Refusal(
             f"the definition takes a value from {', '.join(missing)}, which is not set here. "
             "Export it in this shell, put it in .env, or add it to the pipeline's variables."

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import os
 import socket
-from contextlib import closing, suppress
+from contextlib import closing
 from functools import lru_cache
 from hashlib import blake2b
 from pathlib import Path
 from threading import Event
 from typing import TYPE_CHECKING
 
+from composerkit.airflow.settings import option_variable
+from composerkit.core.data.files import hide_from_git
 from composerkit.core.errors import Failure
 from composerkit.core.progress import SILENT, Progress
 from composerkit.core.waiting import SYSTEM_CLOCK, Clock
@@ -70,8 +72,8 @@ def ship_logs(
 
 def _template(target: Context | Place) -> str | None:
     """Airflow's `log_filename_template`: this process's, as in a sidecar, or else the definition's."""
-    declared = None if isinstance(target, Place) else target.env.overrides.get("logging", {}).get(TEMPLATE)
-    return os.environ.get(f"AIRFLOW__LOGGING__{TEMPLATE.upper()}") or declared
+    declared = None if isinstance(target, Place) else target.env.option("logging", TEMPLATE)
+    return os.environ.get(option_variable("logging", TEMPLATE)) or declared
 
 
 def _sink(place: Place, worker: str, labels: dict[str, str]) -> Sink:
@@ -82,10 +84,8 @@ def _sink(place: Place, worker: str, labels: dict[str, str]) -> Sink:
     from composerkit.logs.archive.sink import ArchiveSink
     from composerkit.logs.archive.store import Archive
 
-    if "://" not in place.bucket:
-        with suppress(FileExistsError):  # made on first use, as by a sync; logs must not end up in a commit
-            Path(place.bucket).mkdir(parents=True)
-            Path(place.bucket, ".gitignore").write_text("*\n", encoding="utf-8")
+    if "://" not in place.bucket and not os.path.lexists(place.bucket):
+        hide_from_git(Path(place.bucket))  # made on first use, as by a sync
     return ArchiveSink(Archive(place.bucket), labels)
 
 

@@ -26,7 +26,7 @@ def kind_of(env: Environment) -> type[Platform]:
         from composerkit.platforms.composer.platform import ComposerPlatform
 
         return ComposerPlatform
-    if env.airflow_url or "://" in (env.bucket or ""):
+    if env.airflow_url or env.bucket_is_url:
         from composerkit.platforms.self_hosted.platform import SelfHostedPlatform
 
         return SelfHostedPlatform

@@ -15,7 +15,6 @@ from composerkit.resources.model import Owners, SettingsDifference, Step
 if TYPE_CHECKING:
     from composerkit.airflow.rest.client import AirflowApi
     from composerkit.airflow.rest.records import Pool
-    from composerkit.core.redacting import Redactor
 
 
 class Host(Protocol):
@@ -23,9 +22,6 @@ class Host(Protocol):
 
     env: Environment
     pulls_releases: ClassVar[bool]
-
-    @property
-    def redactor(self) -> Redactor: ...
 
     @property
     def exists(self) -> bool: ...

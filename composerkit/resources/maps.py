@@ -8,7 +8,7 @@ from typing import ClassVar
 from composerkit.core.errors import Failure
 from composerkit.core.findings import Finding, Location, error, warning
 from composerkit.core.redacting import MASK
-from composerkit.definitions.references import OUTSIDE, REFERENCE, has_reference, resolve
+from composerkit.definitions.references import has_reference, resolve, unset_in
 from composerkit.resources.base import H, Resource
 from composerkit.resources.model import Owners, SettingChange, SettingsDifference, Step
 
@@ -64,9 +64,7 @@ class MapResource(Resource[H]):
     def value(self, name: str) -> str | None:
         """None if it takes a variable that is not set here."""
         written = self.wanted[name]
-        if self._unset(name):
-            return None
-        return resolve(written) if has_reference(written) else written
+        return None if unset_in(written) else resolve(written)
 
     def difference(self, owners: Owners, *, applying: bool = False) -> SettingsDifference:
         found = SettingsDifference()
@@ -108,11 +106,8 @@ class MapResource(Resource[H]):
     def apply(self, step: Step, label: str) -> None:
         self.write({one.name: None if one.action == "remove" else self.value(one.name) for one in step.changes}, label)
 
-    def _unset(self, name: str) -> list[str]:
-        return [one for one in dict.fromkeys(REFERENCE.findall(self.wanted[name])) if one not in OUTSIDE]
-
     def _unset_finding(self, name: str, *, exists: bool, applying: bool) -> Finding:
-        unset, where = self._unset(name), self.where(name)
+        unset, where = unset_in(self.wanted[name]), self.where(name)
         lack = f"{name} takes its value from {', '.join(unset)}, which {'are' if unset[1:] else 'is'} not set here"
         if unset == [name]:
             lack = f"{name} is not set here"

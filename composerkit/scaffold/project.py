@@ -6,7 +6,6 @@ composer/ or self_hosted/), no DAGs, or no requirements file. To add a file, put
 
 import re
 from collections.abc import Iterator
-from itertools import chain
 from pathlib import Path
 
 from msgspec import Struct
@@ -129,8 +128,7 @@ def _refuse_nesting(root: Path) -> None:
 
 def _has_owner(project: Project) -> bool:
     """Other tools have a folder of the same name."""
-    definitions = chain([project.shared()], (project.read(name)[0] for name in project.names))
-    return any(env and env.owner for env in definitions)
+    return any(env and env.owner for env in (project.shared(), *project.readable()))
 
 
 def _notes_on(root: Path, sources: list[Source], requirements: list[str]) -> Iterator[str]:

@@ -14,6 +14,7 @@ from threading import Lock
 from typing import IO
 
 from composerkit.core import retrying
+from composerkit.core.data.files import hide_from_git
 from composerkit.core.data.hashing import BLOCK
 from composerkit.storage.base import ABSENT, STATE, BeforeWrite, Stored, StoreError
 from composerkit.storage.filesystem import GONE, FilesystemStore, rfc3339
@@ -109,9 +110,8 @@ class FolderStore(FilesystemStore):
         folder = Path(self._path(STAGING))
         if not folder.is_dir():
             self._require_bucket()
-            with suppress(FileExistsError):
-                Path(self._root).mkdir(parents=True)
-                Path(self._root, ".gitignore").write_text("*\n", encoding="utf-8")
+            if not os.path.lexists(self._root):
+                hide_from_git(Path(self._root))
             folder.mkdir(parents=True, exist_ok=True)
         return self._swept_staging
 

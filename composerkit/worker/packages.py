@@ -1,10 +1,10 @@
 """Installing a tree's requirements into Airflow's Python environment."""
 
 import re
-import tempfile
 from pathlib import Path
 
 from composerkit.airflow.venvs.uv import run_uv
+from composerkit.core.data.files import scratch_folder, write_lines
 from composerkit.core.errors import Failure
 from composerkit.releases.formats import layout
 from composerkit.worker.trees.contents import Contents
@@ -27,9 +27,8 @@ def install(tree: Path, contents: Contents, python: Path, pip_conf: Path | None,
         return done.stdout.splitlines()
 
     before = uv("list", "--format", "freeze")
-    with tempfile.TemporaryDirectory() as scratch:
+    with scratch_folder() as scratch:
         # A requirement must not move Airflow itself away from its database's schema.
-        pins = Path(scratch, "installed-airflow.txt")
-        pins.write_text("".join(f"{line}\n" for line in before if _AIRFLOW.match(line)), encoding="utf-8")
+        pins = write_lines(scratch / "installed-airflow.txt", filter(_AIRFLOW.match, before))
         uv("install", "--constraint", pins, *(f"--requirement={name}" for name in lists))
     return uv("list", "--format", "freeze") != before

@@ -17,12 +17,10 @@ from composerkit.airflow.rest.records import DagInfo, ImportFailure, Json, Pool,
 from composerkit.airflow.tracebacks import traceback_text
 from composerkit.core.errors import Failure
 from composerkit.core.progress import SILENT
-from composerkit.core.redacting import without_credentials
+from composerkit.core.redacting import MASK
 from composerkit.core.waiting import polls
 
 __all__ = ["AirflowApi", "Login", "Missing", "Rejected", "Unreachable"]
-
-MASK = "***"
 
 
 def path_of(*parts: object) -> str:
@@ -30,8 +28,6 @@ def path_of(*parts: object) -> str:
 
 
 class AirflowApi(Connection):
-    mask: Callable[[str], str] = staticmethod(without_credentials)  # for text that may quote what a DAG read
-
     def version(self) -> str:
         return str(self.request("GET", "/version")["version"])
 

@@ -1,6 +1,6 @@
 """Requests to one Airflow: which API it speaks, logging in, retries, paging, and failures in plain words."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -13,6 +13,7 @@ from composerkit.core import retrying
 from composerkit.core.errors import Failure
 from composerkit.core.http import credentials
 from composerkit.core.http.errors import unanswered
+from composerkit.core.redacting import without_credentials
 from composerkit.core.waiting import SYSTEM_CLOCK, Clock
 
 PAGE = 100  # Airflow's default `maximum_page_limit`; a server may send fewer
@@ -48,6 +49,8 @@ class Login(Struct, frozen=True, kw_only=True):
 
 
 class Connection:
+    mask: Callable[[str], str] = staticmethod(without_credentials)  # for text that may quote a value
+
     def __init__(
         self,
         url: str,
@@ -138,7 +141,7 @@ class Connection:
         elif status in (401, 403):
             cause = f"access was denied. {self._login.advice}".strip()
         else:
-            cause = _detail(reply)
+            cause = self.mask(_detail(reply))
         what = f"{reply.request.method} {urlsplit(reply.url).path}"
         raise (Missing if status == 404 else Rejected)(
             f"Airflow at {self.url} answered {status} to {what}: {cause}", status

@@ -8,13 +8,12 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from composerkit.airflow.rest.client import AirflowApi
-from composerkit.airflow.rest.records import DagInfo, ImportFailure
+from composerkit.airflow.rest.records import REQUESTS_AT_ONCE, DagInfo, ImportFailure
 from composerkit.core.errors import Failure
 from composerkit.core.progress import Progress
 from composerkit.core.threads import run_all
 from composerkit.core.waiting import Clock, polls
 
-REQUESTS_AT_ONCE = 4
 _MOST_HURRIED = 50
 
 

@@ -9,6 +9,7 @@ from msgspec import Struct, convert
 Json = dict[str, Any]
 Record = TypeVar("Record")
 DEFAULT_POOL = "default_pool"
+REQUESTS_AT_ONCE = 4  # a small web server has about that many workers
 
 _EXCEPTION = re.compile(r"[\w.]*(Error|Exception|Timeout)\w*:")
 _RENAMED = {

@@ -14,7 +14,9 @@ from filelock import FileLock, Timeout
 from composerkit.airflow.settings import without_airflow
 from composerkit.airflow.venvs.packages import TOOLKIT, Recipe, cut_off
 from composerkit.airflow.venvs.uv import index_environ, run_uv
+from composerkit.catalog.images import pin_lines
 from composerkit.core.data.cache import cache_folder
+from composerkit.core.data.files import write_lines
 from composerkit.core.errors import Failure
 from composerkit.core.progress import Progress
 
@@ -42,6 +44,11 @@ class Venv(msgspec.Struct, frozen=True):
         """This process's variables with the environment activated, and nothing of another Airflow."""
         path = os.pathsep.join([str(self.bin), os.environ.get("PATH", os.defpath)])
         return without_airflow(os.environ) | {"PATH": path, "VIRTUAL_ENV": str(self.path)}
+
+
+def require_posix() -> None:
+    if sys.platform == "win32":
+        raise Failure("Airflow does not run on Windows. Run this command under WSL.")
 
 
 def ensure_venv(recipe: Recipe, progress: Progress, *, pip_conf: Path | None = None, cwd: Path | None = None) -> Venv:
@@ -81,23 +88,23 @@ def _build(venv: Venv, recipe: Recipe, progress: Progress, pip_conf: Path | None
         wanted, picked = venv.path / "wanted.txt", venv.path / "picked.txt"
         airflow = f"apache-airflow[{','.join(recipe.extras)}]=={recipe.airflow}"
         # uv keeps the versions in an existing output file wherever they fit, as pip keeps what an image has installed.
-        _write(picked, [f"{name}=={version}" for name, version in recipe.pins.items()])
+        write_lines(picked, pin_lines(recipe.pins))
         resolve = ("compile", wanted, "--output-file", picked, "--no-header", "--no-annotate")
         if not recipe.pins and (day := cut_off(recipe.airflow)):
-            _write(wanted, [airflow])
+            write_lines(wanted, [airflow])
             try:
                 uv(*resolve, "--exclude-newer", day.isoformat())
             except Failure as failure:
                 if "upload date" not in str(failure) and "publish time" not in str(failure):
                     raise
                 progress.warn("the package index gives no upload dates, so Airflow gets today's dependencies.")
-        _write(wanted, [airflow, *(TOOLKIT if recipe.fits_toolkit else ()), *recipe.requirements])
+        write_lines(wanted, [airflow, *(TOOLKIT if recipe.fits_toolkit else ()), *recipe.requirements])
         uv(*resolve)
         lines = picked.read_text(encoding="utf-8").splitlines()
         resolved = {line.split("==")[0].split(" @ ")[0] for line in lines}
         optional = {name: recipe.pins[name] for name in recipe.preinstalled if name not in resolved}
         while True:
-            _write(picked, [*lines, *(f"{name}=={version}" for name, version in optional.items())])
+            write_lines(picked, [*lines, *pin_lines(optional)])
             try:
                 uv("install", "--no-deps", "--requirements", picked)
                 break
@@ -109,7 +116,7 @@ def _build(venv: Venv, recipe: Recipe, progress: Progress, pip_conf: Path | None
                 progress.warn(f"the image's {name} {optional.pop(name)} cannot be had here, and is left out.")
         if "pymysql" in recipe.preinstalled and "mysqlclient" not in resolved:
             packages = next(venv.path.glob("[lL]ib/**/site-packages"))
-            _write(packages / "MySQLdb.py", ["import pymysql", "pymysql.install_as_MySQLdb()"])
+            write_lines(packages / "MySQLdb.py", ["import pymysql", "pymysql.install_as_MySQLdb()"])
         wanted.unlink()
         picked.replace(venv.installed)
     except BaseException:
@@ -128,10 +135,6 @@ def _create(venv: Venv, python: str) -> None:
             f"this Airflow runs on Python {python}, which was not found. "
             f"Install it, for example with `uv python install {python}`.\n{done.stderr}"
         )
-
-
-def _write(path: Path, lines: list[str]) -> None:
-    path.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
 
 
 def _remove_unused(folder: Path) -> None:

@@ -2,9 +2,7 @@
 
 import os
 import subprocess
-import tempfile
 from collections.abc import Collection, Iterable
-from pathlib import Path
 
 import msgspec
 from msgspec import Struct
@@ -12,6 +10,7 @@ from ruff.__main__ import find_ruff_bin  # type: ignore[import-untyped,attr-defi
 
 from composerkit.catalog.files import Version
 from composerkit.checks.dags.discovery import Files
+from composerkit.core.data.files import scratch_folder, write_lines
 from composerkit.core.errors import Failure
 from composerkit.core.findings import Finding, Location, warning
 
@@ -61,9 +60,8 @@ def diagnose(paths: Collection[str], *options: str) -> list[Diagnostic]:
         return []
     command = [find_ruff_bin(), "check", "--isolated", "--no-cache", "--no-fix", "--exit-zero", "--output-format=json"]
     environ = {key: value for key, value in os.environ.items() if not key.startswith("RUFF_")}
-    with tempfile.TemporaryDirectory() as folder:
-        arguments = Path(folder, "files")  # thousands of paths do not fit on a command line
-        arguments.write_text("\n".join(paths), encoding="utf-8")
+    with scratch_folder() as folder:
+        arguments = write_lines(folder / "files", paths)  # thousands of paths do not fit on a command line
         done = subprocess.run([*command, *options, f"@{arguments}"], capture_output=True, env=environ, check=False)
     if done.returncode:
         raise Failure(f"Ruff could not check the Python files: {done.stderr.decode(errors='replace').strip()}")

@@ -9,7 +9,6 @@ import base64
 import hashlib
 import json
 import os
-import pickle
 import re
 from collections.abc import Iterable
 from datetime import UTC, datetime
@@ -105,8 +104,7 @@ class Kept:
             # Safe mode asks only for a few words, which each of these has.
             found_by |= {name: "has the words" for name in job.expected if name.endswith(".py")}
         self._tree = _digest([sorted(files), sorted(found_by.items())])
-        data = recall(self.key)  # the same folder holds the Python that runs Airflow
-        self._store: dict[str, Any] = pickle.loads(data) if data else {"starts": {}, "lists": {}, "files": {}}
+        self._store: dict[str, Any] = recall(self.key) or {"starts": {}, "lists": {}, "files": {}}
         starts = self._store["starts"]
         self._starts = [digest for digest, start in starts.items() if inputs.digest(start["inputs"]["read"]) == digest]
 
@@ -145,7 +143,7 @@ class Kept:
                 stored = self._cipher(digest, reads).encrypt(json.dumps(result).encode()) if is_secret else result
                 version = digest, reads, self.inputs.digest(reads), stored
                 files[result["path"]] = [*files[result["path"]], version][-_MOST_VERSIONS:]
-        keep(self.key, pickle.dumps(store))
+        keep(self.key, store)
 
     def _shows_a_secret(self, value: object) -> bool:
         return self._redactor.redact(text := json.dumps(value)) != text

@@ -6,7 +6,6 @@ import select
 import shutil
 import signal
 import subprocess
-import sys
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
@@ -15,12 +14,12 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
+from composerkit.airflow.venvs.venv import require_posix
 from composerkit.checks.dags.discovery import Files
 from composerkit.checks.deep import child
 from composerkit.checks.deep.kept import Result
 from composerkit.checks.deep.records import Job
 from composerkit.checks.deep.settings import sandbox
-from composerkit.core.errors import Failure
 from composerkit.core.progress import Progress
 
 _PACKAGE = "composerkit_probe"
@@ -37,8 +36,7 @@ class Child:
     """A running Airflow, which loads files until it is closed. Paths in the job and in a report are object names."""
 
     def __init__(self, python: Path, files: Files, job: Job) -> None:
-        if sys.platform == "win32":
-            raise Failure("Airflow does not run on Windows. Run this command under WSL, or in the pipeline.")
+        require_posix()
         self._scratch = scratch = Path(tempfile.mkdtemp(prefix="composerkit-")).resolve()
         self._root, home = scratch / "gcs", scratch / "home"
         home.mkdir()

@@ -16,7 +16,7 @@ from composerkit.airflow.settings import (
     reaches_out,
 )
 from composerkit.definitions.model import Environment
-from composerkit.definitions.references import OUTSIDE, REFERENCE, fill
+from composerkit.definitions.references import OUTSIDE, REFERENCE, fill, unset_in
 from composerkit.releases.formats.manifest import Config
 
 UNSET = "unset-reference-"  # stands for a `${env:NAME}` that this machine cannot fill in
@@ -50,10 +50,6 @@ def dag_environ(
     if with_connections:
         own = _connections(env.connections) | own | _connections(env.stand_ins.connections)
     return settings | own
-
-
-def unset_in(text: str) -> list[str]:
-    return [name for name in REFERENCE.findall(text) if name not in OUTSIDE]
 
 
 def filled(settings: Mapping[str, str], *, placeholders: bool) -> dict[str, str]:

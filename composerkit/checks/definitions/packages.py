@@ -1,7 +1,6 @@
 """Whether the requirements install on top of the image. Needs a package index, and takes seconds."""
 
 import os
-import pickle
 import re
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
@@ -9,8 +8,8 @@ from datetime import UTC, datetime
 from msgspec.structs import replace
 from packaging.specifiers import SpecifierSet
 
-from composerkit.catalog.images import DEFAULT_PYTHON, package_name
-from composerkit.checks.definitions.resolver import Pin, Resolver, Unavailable, Unsatisfiable, pin_lines
+from composerkit.catalog.images import DEFAULT_PYTHON, as_pins, package_name, pin_lines
+from composerkit.checks.definitions.resolver import Pin, Resolver, Unavailable, Unsatisfiable
 from composerkit.checks.definitions.silence import silenced
 from composerkit.core.data.cache import keep, recall
 from composerkit.core.findings import Finding, Location, error, has_errors, in_order, warning
@@ -37,12 +36,12 @@ def check_packages(
     requirements = replace(requirements, lines=on_this_machine(requirements.lines, shipped_from(env)))
     file = Location(relative_name(env.requirements, env.root))
     question = _question(env, requirements, file) if keeps else None
-    if question and (answer := recall(question)):
-        return in_order(silenced(env, pickle.loads(answer)))  # the same folder holds the Python that runs Airflow
+    if question and (answer := recall(question)) is not None:
+        return in_order(silenced(env, answer))
     try:
         findings = list(_findings(env, requirements, preinstalled, file))
         if question and not has_errors(findings):
-            keep(question, pickle.dumps(findings))
+            keep(question, findings)
     except Unavailable as problem:
         findings = [warning("unchecked-packages", f"The requirements were not resolved: {problem}", file)]
     return in_order(silenced(env, findings))
@@ -65,8 +64,7 @@ def _findings(
     resolver = Resolver(target.python if target else DEFAULT_PYTHON, env.root, env.pip_conf)
     check, image = _Check(resolver, requirements, file), image_list(env)
     if preinstalled is not None:
-        pins = {package_name(name): version.partition("+")[0] for name, version in preinstalled.items()}
-        yield from check.on_image(pins)
+        yield from check.on_image(as_pins(preinstalled.items()))
     elif not env.follows_composer:
         yield from check.beside([f"apache-airflow=={target.airflow_version}"] if target else [])
     elif image.borrowed_from:

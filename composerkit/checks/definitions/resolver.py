@@ -3,12 +3,12 @@
 import re
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from msgspec import Struct
 
 from composerkit.airflow.venvs.uv import run_uv
-from composerkit.catalog.images import package_name
+from composerkit.catalog.images import package_name, pin_lines
+from composerkit.core.data.files import scratch_folder, write_lines
 from composerkit.core.errors import Failure
 from composerkit.core.redacting import without_credentials
 
@@ -44,10 +44,6 @@ class Unsatisfiable(Exception):
         return next((word for word in self._words[self._need :] if word in packages), named[0] if named else None)
 
 
-def pin_lines(pins: Mapping[str, str]) -> list[str]:
-    return [f"{name}=={version}" for name, version in pins.items()]
-
-
 class Resolver(Struct, frozen=True):
     python: str
     root: Path
@@ -57,17 +53,13 @@ class Resolver(Struct, frozen=True):
         self, lines: Sequence[str], *, prefer: Mapping[str, str] | None = None, hold: Mapping[str, str] | None = None
     ) -> dict[str, Pin]:
         """`prefer` stays wherever it fits, as what is installed does under pip. `hold` stays whatever asks for it."""
-        with TemporaryDirectory(prefix="composerkit-") as folder:
-
-            def file(name: str, content: Sequence[str]) -> Path:
-                (path := Path(folder, name)).write_text("\n".join(content) + "\n", encoding="utf-8")
-                return path
-
-            picked = file("picked.txt", pin_lines(prefer or {}))
-            args: list[str | Path] = ["pip", "compile", file("requirements.txt", lines), "--output-file", picked]
+        with scratch_folder() as folder:
+            wanted = write_lines(folder / "requirements.txt", lines)
+            picked = write_lines(folder / "picked.txt", pin_lines(prefer or {}))
+            args: list[str | Path] = ["pip", "compile", wanted, "--output-file", picked]
             args += ["--python-version", self.python, "--python-platform", PLATFORM, "--no-python-downloads"]
             args += ["--no-header", "--annotation-style", "line", "--no-sources"]
-            args += ["--override", file("held.txt", pin_lines(hold))] if hold else []
+            args += ["--override", write_lines(folder / "held.txt", pin_lines(hold))] if hold else []
             said = self._complaint(args)
             if said is None:
                 return _pins_in(picked.read_text(encoding="utf-8"))

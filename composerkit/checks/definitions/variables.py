@@ -78,7 +78,7 @@ def worker_findings(env: Environment) -> Iterator[Finding]:
     if env.composer:
         return
     # `up` keeps Variables in the database, and so does Composer, which a folder with an image rehearses.
-    rehearses = env.image is not None and "://" not in (env.bucket or "")
+    rehearses = env.image is not None and not env.bucket_is_url
     for loss in losses(env.overrides, env.env, env.variables):
         may_arrive = loss.keys[0] == "variables" and loss.cause != "nul"
         if may_arrive and rehearses and env.is_local:

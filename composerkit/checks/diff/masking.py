@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from composerkit.core.redacting import MASK, Redactor
+from composerkit.core.redacting import MASK, Redactor, masked
 from composerkit.definitions.secrets import TOKEN, in_clear, names_secret
 
 _KEY = re.compile(r"-----BEGIN [A-Z ]*PRIVATE KEY.*?(?:END [A-Z ]*PRIVATE KEY-----|\Z)", re.DOTALL)
@@ -35,12 +35,7 @@ class Masker:
         for redactor in self._redactors:
             text = redactor.redact(text)
         text = _TOKEN.sub(MASK, _KEY.sub(MASK, text))
-        shown, position = [], 0
-        for start, end in sorted(_spans(text)):
-            if start >= position:
-                shown.append(text[position:start])
-            position = max(position, end)
-        return MASK.join([*shown, text[position:]])
+        return masked(text, _spans(text))
 
 
 def _spans(text: str) -> list[tuple[int, int]]:

@@ -3,13 +3,13 @@
 import re
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from msgspec import Struct
 
 from composerkit.catalog.files import Version
 from composerkit.checks.dags.ruff import Diagnostic, Position, diagnose
 from composerkit.checks.fixes.source import Edit, Module, Patch
+from composerkit.core.data.files import scratch_folder
 
 _IMPORT = re.compile(r"from ([\w.]+) import (\w+)")
 # Other new names are other classes, with other arguments, although Ruff calls some of those fixes safe.
@@ -67,7 +67,7 @@ def _split(path: str) -> tuple[str, str]:
 
 
 def _diagnose(texts: Mapping[str, bytes], rules: str) -> list[tuple[str, Diagnostic]]:
-    with TemporaryDirectory(prefix="composerkit-") as folder:
+    with scratch_folder() as folder:
         names = {f"{number}.py": name for number, name in enumerate(texts)}
         for file, name in names.items():
             Path(folder, file).write_bytes(texts[name])

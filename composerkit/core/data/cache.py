@@ -2,10 +2,12 @@
 
 import hashlib
 import os
+import pickle
 import sys
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from composerkit.core.data.files import PRIVATE, write_atomically
 
@@ -19,7 +21,8 @@ def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "composerkit"
 
 
-def recall(key: str) -> bytes | None:
+def recall(key: str) -> Any:
+    """None if nothing is kept. Unpickling trusts the folder, which also holds the Python that runs Airflow."""
     path = _path(key)
     try:
         checksum, _, data = path.read_bytes().partition(b"\n")
@@ -27,12 +30,12 @@ def recall(key: str) -> bytes | None:
         return None
     with suppress(OSError):
         os.utime(path)
-    return data if checksum == _checksum(path, data) else None
+    return pickle.loads(data) if checksum == _checksum(path, data) else None
 
 
-def keep(key: str, data: bytes) -> None:
+def keep(key: str, value: object) -> None:
     """Of two runs at once, the later one's stays."""
-    path = _path(key)
+    path, data = _path(key), pickle.dumps(value)
     with suppress(OSError):
         path.parent.mkdir(parents=True, exist_ok=True)
         write_atomically(path, _checksum(path, data) + b"\n" + data, mode=PRIVATE)

@@ -1,6 +1,8 @@
 """Writing files on this machine."""
 
 import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 PRIVATE = 0o600
@@ -20,3 +22,23 @@ def write_atomically(path: Path, data: bytes, *, mode: int | None = None) -> Non
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """It goes with the block. Links are resolved, since programs name its files by their real paths."""
+    from tempfile import TemporaryDirectory  # a sync has no use for it
+
+    with TemporaryDirectory(prefix="composerkit-", ignore_cleanup_errors=True) as folder:
+        yield Path(folder).resolve()
+
+
+def hide_from_git(folder: Path) -> None:
+    """Makes the folder if need be, and has git ignore all that it holds."""
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / ".gitignore").write_text("*\n", encoding="utf-8")
+
+
+def write_lines(path: Path, lines: Iterable[str]) -> Path:
+    path.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
+    return path

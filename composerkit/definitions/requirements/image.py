@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from msgspec import Struct
 
 from composerkit.catalog import pins_of
-from composerkit.catalog.images import package_name, sibling_with_pins
+from composerkit.catalog.images import as_pins, pin_lines, sibling_with_pins
 from composerkit.core.findings import Finding, Location, error, warning
 from composerkit.definitions.model import Environment
 from composerkit.definitions.reading.nodes import FindingLog, read_bytes, relative_name
@@ -47,7 +47,7 @@ def how_to_get_the_list(env: Environment) -> str:
 
 
 def list_text(pins: Mapping[str, str]) -> str:
-    return "".join(f"{name}=={version}\n" for name, version in sorted(pins.items()))
+    return "".join(f"{line}\n" for line in pin_lines(dict(sorted(pins.items()))))
 
 
 def _declared(env: Environment) -> ImageList:
@@ -56,10 +56,10 @@ def _declared(env: Environment) -> ImageList:
     report, file = FindingLog(), relative_name(env.image_packages, env.root)
     if (data := read_bytes(env.image_packages, file, (), env.where("image_packages"), report)) is None:
         return ImageList(findings=report.findings)
-    pins = {}
+    pins: dict[str, str] = {}
     for number, line in enumerate(map(str.strip, decode(data).removeprefix("\ufeff").splitlines()), 1):
         if pin := _PIN.fullmatch(line):
-            pins[package_name(pin[1])] = pin[2].partition("+")[0]
+            pins |= as_pins([pin.groups()])
         elif not _NO_PIN.match(line):
             message = "This is no package with its version. The file holds what `pip list` or `pip freeze` prints."
             return ImageList(findings=[error(_RULE, message, Location(file, number))])

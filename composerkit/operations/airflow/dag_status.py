@@ -2,8 +2,7 @@
 
 from msgspec import Struct
 
-from composerkit.airflow.rest.parsing import REQUESTS_AT_ONCE
-from composerkit.airflow.rest.records import DagInfo, Run
+from composerkit.airflow.rest.records import REQUESTS_AT_ONCE, DagInfo, Run
 from composerkit.airflow.rest.runs import recent_runs
 from composerkit.airflow.tracebacks import Cause
 from composerkit.core.threads import run_all

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
-from composerkit.airflow.rest.parsing import REQUESTS_AT_ONCE
+from composerkit.airflow.rest.records import REQUESTS_AT_ONCE
 from composerkit.core.errors import Failure
 from composerkit.core.findings import did_you_mean
 from composerkit.core.threads import run_all

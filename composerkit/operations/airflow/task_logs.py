@@ -7,8 +7,7 @@ from msgspec.structs import replace
 
 from composerkit.airflow.rest.client import AirflowApi
 from composerkit.airflow.rest.connection import Missing
-from composerkit.airflow.rest.parsing import REQUESTS_AT_ONCE
-from composerkit.airflow.rest.records import TaskInstance
+from composerkit.airflow.rest.records import REQUESTS_AT_ONCE, TaskInstance
 from composerkit.airflow.rest.runs import recent_runs
 from composerkit.airflow.tracebacks import entries_of
 from composerkit.core.threads import run_all

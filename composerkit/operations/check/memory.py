@@ -1,6 +1,5 @@
 """What one check leaves for the next."""
 
-import pickle
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -38,9 +37,8 @@ class Memory:
             yield
             return
         key = f"facts {env.owner} {env.root.name}"
-        if data := recall(key):
-            self.facts |= pickle.loads(data)  # the same folder holds the Python that runs Airflow
+        self.facts |= recall(key) or {}
         before = set(self.facts)
         yield
         if not before >= self.facts.keys():
-            keep(key, pickle.dumps(self.facts))
+            keep(key, self.facts)

@@ -16,7 +16,7 @@ from composerkit.checks.definitions import check_definition, silenced
 from composerkit.checks.definitions.packages import check_packages
 from composerkit.checks.definitions.rule_names import unknown_rule_findings
 from composerkit.core.errors import Failure, WrongUsage
-from composerkit.core.findings import Finding, has_errors, in_order, warning
+from composerkit.core.findings import Finding, count_errors, has_errors, in_order, warning
 from composerkit.core.progress import SILENT, Progress
 from composerkit.core.threads import background
 from composerkit.definitions import Environment, Project
@@ -67,7 +67,7 @@ def check(
     findings += _shared_destinations([env for env in envs if env.name not in unsound])
     found, coverage = check_environments(envs, deep=deep, progress=progress, unsound=unsound, memory=memory)
     findings = in_order([*findings, *found])
-    errors = sum(finding.severity == "error" for finding in findings)
+    errors = count_errors(findings)
     return CheckResult(names, errors, len(findings) - errors, findings, coverage)
 
 
@@ -203,8 +203,8 @@ def _scan_all(envs: Sequence[Environment], known: Trees | None = None, hashes: d
 
 def _with_peers(envs: Sequence[Environment]) -> list[Environment]:
     """Some rules compare with the project's other environments, also when those are not being checked."""
-    project, given = Project(envs[0].root), {env.name: env for env in envs}
-    return list(filter(None, (given.get(name) or project.read(name)[0] for name in sorted({*project.names, *given}))))
+    by_name = {env.name: env for env in (*Project(envs[0].root).readable(but=[env.name for env in envs]), *envs)}
+    return [by_name[name] for name in sorted(by_name)]
 
 
 def _neighbours(envs: Sequence[Environment], trees: Trees, progress: Progress) -> Iterator[Neighbours]:

@@ -9,10 +9,10 @@ from contextlib import contextmanager, suppress
 from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import psutil
 
+from composerkit.core.data.files import hide_from_git, scratch_folder
 from composerkit.core.errors import Failure, Refusal, WrongUsage, shell_status
 from composerkit.definitions import Project
 from composerkit.definitions.project import FOLDER
@@ -110,8 +110,8 @@ class Jobs:
 
     @contextmanager
     def logged_in(self) -> Iterator[None]:
-        with TemporaryDirectory() as folder:
-            self._environ |= log_in(Path(folder))
+        with scratch_folder() as folder:
+            self._environ |= log_in(folder)
             yield
 
     def call(self, *command: str | Path) -> int:
@@ -162,8 +162,8 @@ class Jobs:
         integration = project.root / _integration_tests()
         files = (path for path in project.root.glob("tests/**/*.py") if not path.is_relative_to(integration))
         lacking = find_spec("airflow") is None and any(_USES_AIRFLOW.search(path.read_bytes()) for path in files)
-        envs = (project.read(name)[0] for name in sorted(project.names, key=lambda name: name != "local"))
-        return next((env.name for env in envs if env and env.target and (env.test_packages or lacking)), None)
+        envs = sorted(project.readable(), key=lambda env: env.name != "local")
+        return next((env.name for env in envs if env.target and (env.test_packages or lacking)), None)
 
     def _pytest(self, *args: str) -> int:
         return self.call(sys.executable, "-m", "pytest", "--junitxml", self._reports / "junit.xml", *args)
@@ -179,8 +179,8 @@ class Jobs:
     @cached_property
     def _reports(self) -> Path:
         state = (git_root(self._project.root) or self._project.root) / ".composerkit"
-        (state / "reports").mkdir(parents=True, exist_ok=True)
-        (state / ".gitignore").write_text("*\n", encoding="utf-8")
+        hide_from_git(state)
+        (state / "reports").mkdir(exist_ok=True)
         return state / "reports"
 
     @property

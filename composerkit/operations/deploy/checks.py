@@ -1,6 +1,5 @@
 """`check` on the very files that a deploy ships. What importing them shows of their DAGs goes into the release."""
 
-import tempfile
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
@@ -11,6 +10,7 @@ from composerkit.checks.deep.pools import LivePools
 from composerkit.checks.deep.verdict import Probe, nothing_checked
 from composerkit.checks.definitions import silenced
 from composerkit.checks.definitions.packages import check_packages
+from composerkit.core.data.files import scratch_folder
 from composerkit.core.errors import Failure, Refusal, refuse_errors
 from composerkit.core.findings import Finding, TaskFault, TaskFinding
 from composerkit.core.wording import some
@@ -74,8 +74,8 @@ def deep_check(
     findings += silenced(env, found.findings)
     if beside is None:
         return found, refuse_errors(findings), None
-    with tempfile.TemporaryDirectory() as folder:
-        live = _Live(context, files, replace(beside, pools=LivePools(pools.slots)), prober, Path(folder))
+    with scratch_folder() as folder:
+        live = _Live(context, files, replace(beside, pools=LivePools(pools.slots)), prober, folder)
         if any(isinstance(finding, TaskFinding) and finding.severity == "error" for finding in findings):
             faults = live.faults()
             findings = [_unless_new(finding, faults) for finding in findings]

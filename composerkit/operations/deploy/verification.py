@@ -9,7 +9,8 @@ from pathlib import PurePosixPath
 from msgspec.structs import replace
 from packaging.version import Version
 
-from composerkit.airflow.rest.parsing import REQUESTS_AT_ONCE, ParseSnapshot, ParseWatcher
+from composerkit.airflow.rest.parsing import ParseSnapshot, ParseWatcher
+from composerkit.airflow.rest.records import REQUESTS_AT_ONCE
 from composerkit.core.errors import Failure
 from composerkit.core.threads import run_all
 from composerkit.core.wording import some

@@ -2,7 +2,6 @@
 
 import json
 from datetime import datetime
-from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, Literal
 
@@ -11,10 +10,13 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from composerkit.airflow.settings import variable_variable
+from composerkit.airflow.venvs.venv import require_posix
 from composerkit.checks.dags.discovery import loaded_files
 from composerkit.checks.dags.inventory import static_dags
 from composerkit.checks.deep.launch import lay_out
+from composerkit.core.data.files import scratch_folder
 from composerkit.core.errors import Failure, refuse_errors
+from composerkit.core.findings import did_you_mean
 from composerkit.core.wording import some
 from composerkit.operations.check.venv import target_for, venv_for
 from composerkit.operations.common.context import Context
@@ -23,7 +25,6 @@ from composerkit.operations.develop.workspace import (
     call,
     describe_tree,
     new_airflow,
-    scratch_folder,
     settings_of,
 )
 from composerkit.platforms.local.rehearsal import in_environment
@@ -87,6 +88,7 @@ class RunDag(Operation[Plan, Ran]):
     def apply(self, plan: Plan) -> Ran:
         context, env, options, files = self.context, self.context.env, self._options, self.context.tree.files
         candidates, is_certain = self._candidates()
+        require_posix()
         with scratch_folder() as scratch:
             venv, tree = venv_for(env, context.progress), scratch / "gcs"
             lay_out(files, tree)
@@ -129,7 +131,7 @@ class RunDag(Operation[Plan, Ran]):
             return report.problem and f"Airflow could not run {self._dag}. {report.problem}"
         wanted = self._dag if report.missing == "dag" else self._options.task or ""
         where = "The working tree" if report.missing == "dag" else self._dag
-        near = "".join(f" Did you mean {name}?" for name in get_close_matches(wanted, report.known, 1))
+        near = did_you_mean(wanted, report.known)
         files = self.context.tree.files
         broken = "".join(
             f"\n{files[Path(path).relative_to(tree).as_posix()].relative} does not import: {text}"

@@ -9,9 +9,9 @@ from filelock import FileLock
 
 from composerkit.airflow.settings import folder_environ
 from composerkit.airflow.venvs.uv import run_uv
-from composerkit.airflow.venvs.venv import Venv
+from composerkit.airflow.venvs.venv import Venv, require_posix
 from composerkit.checks.dags.discovery import Files
-from composerkit.core.data.files import write_atomically
+from composerkit.core.data.files import scratch_folder, write_atomically
 from composerkit.core.errors import Failure, refuse_errors
 from composerkit.core.progress import Progress
 from composerkit.definitions import Environment
@@ -20,7 +20,6 @@ from composerkit.operations.develop.workspace import (
     call,
     describe_tree,
     new_airflow,
-    scratch_folder,
     settings_of,
 )
 from composerkit.platforms.local.home import Home
@@ -34,6 +33,7 @@ def run_tests(env: Environment, args: Sequence[str], cwd: Path, progress: Progre
     """Fails unless a test has passed and none has failed."""
     found = scan(env.root, env.sources)
     refuse_errors(found.findings)
+    require_posix()
     with scratch_folder() as scratch:
         airflow, home = venv_for(env, progress), Home(env.root, env.name)
         home.make()

@@ -6,10 +6,9 @@ import shutil
 import signal
 import sqlite3
 import subprocess
-import sys
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Mapping, Sequence
+from contextlib import closing
 from pathlib import Path
 
 from msgspec import Struct
@@ -19,11 +18,12 @@ from composerkit.airflow.settings import airflow_environ, folder_environ, option
 from composerkit.airflow.venvs.venv import Venv
 from composerkit.checks.dags.discovery import Files
 from composerkit.checks.deep.child import bucket_mount
-from composerkit.checks.deep.settings import dag_environ, filled, unset_in
+from composerkit.checks.deep.settings import dag_environ, filled
 from composerkit.core.data.files import write_atomically
 from composerkit.core.errors import Failure, shell_status
 from composerkit.core.progress import Progress
 from composerkit.definitions import Environment
+from composerkit.definitions.references import unset_in
 from composerkit.operations.check.venv import target_for
 from composerkit.platforms.local.database import db_script
 from composerkit.platforms.local.home import Secrets
@@ -58,14 +58,6 @@ def describe_tree(env: Environment, files: Files, root: Path, environ: Mapping[s
     }
     write_atomically(path := root.with_suffix(".json"), json.dumps(description).encode())
     return path
-
-
-@contextmanager
-def scratch_folder() -> Iterator[Path]:
-    if sys.platform == "win32":
-        raise Failure("Airflow does not run on Windows. Run this command under WSL.")
-    with tempfile.TemporaryDirectory(prefix="composerkit-", ignore_cleanup_errors=True) as folder:
-        yield Path(folder).resolve()
 
 
 def new_airflow(

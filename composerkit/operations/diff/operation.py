@@ -1,9 +1,7 @@
 """Loads two sides under Airflow, and reports what differs in their DAGs."""
 
-import tempfile
 from datetime import UTC, datetime
 from functools import cache
-from pathlib import Path
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -14,6 +12,7 @@ from composerkit.checks.deep.verdict import Probe
 from composerkit.checks.diff.comparison import Change, Comparison, DagChange, compare
 from composerkit.checks.diff.consequences import Consequence, consequences, runs_at_once
 from composerkit.checks.diff.outcomes import Outcome, new_faults, outcomes
+from composerkit.core.data.files import scratch_folder
 from composerkit.core.findings import Finding, TaskFinding
 from composerkit.core.wording import counted, some
 from composerkit.operations.check.imports import probe
@@ -62,13 +61,13 @@ def diff(context: Context, *, base: str | None = None, release: int | None = Non
     new, beside = working_tree(context.env, context.tree), Neighbours()
     has_bucket = base is None and context.platform.has_bucket
     commit = None if base is None else merge_base(new.env.root, base)
-    with tempfile.TemporaryDirectory(prefix="composerkit-") as folder:
+    with scratch_folder() as folder:
 
         @cache
         def old() -> Side:
             if commit:
-                return commit_side(new, commit, Path(folder))
-            side = release_side(context, release, Path(folder), new.files)
+                return commit_side(new, commit, folder)
+            side = release_side(context, release, folder, new.files)
             if has_bucket and release is None:
                 return (with_hand_edits if files_only else noting_hand_edits)(context, side, new)
             return side

@@ -8,6 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from composerkit.checks.definitions import check_definition
+from composerkit.core.findings import count_errors
 from composerkit.definitions import Environment, Project
 from composerkit.definitions.keys import keys_of
 from composerkit.definitions.reading.nodes import Keys, dotted, relative_name
@@ -52,7 +53,7 @@ def summaries(project: Project) -> list[Summary]:
 
 def _summary(project: Project, name: str) -> Summary:
     env, findings = project.read(name)
-    errors = sum(finding.severity == "error" for finding in findings + (check_definition(env) if env else []))
+    errors = count_errors(findings + (check_definition(env) if env else []))
     if env is None:
         return Summary(name, errors)
     return Summary(name, errors, _bucket(env) or env.destination or None, env.image, env.airflow, env.protected)
@@ -109,8 +110,8 @@ def _with_packages(env: Environment) -> list[Value]:
 
 
 def _bucket(env: Environment) -> str | None:
-    if env.bucket and "://" not in env.bucket and Path(env.bucket).is_relative_to(env.root):
-        return f"./{relative_name(Path(env.bucket), env.root)}"
+    if env.bucket_folder and env.bucket_folder.is_relative_to(env.root):
+        return f"./{relative_name(env.bucket_folder, env.root)}"
     return env.bucket
 
 

@@ -11,7 +11,7 @@ from uuid import uuid4
 
 from msgspec.structs import replace
 
-from composerkit.airflow.rest.parsing import REQUESTS_AT_ONCE
+from composerkit.airflow.rest.records import REQUESTS_AT_ONCE
 from composerkit.core.errors import Failure, Refusal
 from composerkit.core.threads import background, run_all
 from composerkit.core.waiting import polls

@@ -1,13 +1,11 @@
 """Edits the project for the target of an upgrade, and then compares what its DAGs do under the two Airflows."""
 
-from pathlib import Path
-from tempfile import TemporaryDirectory
-
 from msgspec import Struct
 
 from composerkit.catalog import Target
 from composerkit.checks.definitions import silenced
 from composerkit.checks.definitions.packages import check_packages
+from composerkit.core.data.files import scratch_folder
 from composerkit.core.errors import Failure, Refusal
 from composerkit.core.findings import Finding, has_errors, in_order
 from composerkit.definitions import Environment, Project
@@ -95,8 +93,8 @@ class FixForUpgrade(Fix[FixedForUpgrade]):
 
     def _compare(self, old: Load | None, after: Environment) -> tuple[Load, Load, Diff]:
         side, progress = _side_of(after), self.context.progress
-        with TemporaryDirectory(prefix="composerkit-") as folder:
-            old = old or load(commit_side(side, "HEAD", Path(folder)), Neighbours(), progress)
+        with scratch_folder() as folder:
+            old = old or load(commit_side(side, "HEAD", folder), Neighbours(), progress)
             new = load(side, Neighbours(), progress)
             return old, new, diff_loads(old, new, Neighbours(), previews=False)
 

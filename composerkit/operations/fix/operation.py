@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from composerkit.checks.diff.comparison import line_diff
 from composerkit.checks.diff.masking import Masker
-from composerkit.core.data.files import write_atomically
+from composerkit.core.data.files import hide_from_git, write_atomically
 from composerkit.core.errors import refuse_errors
 from composerkit.core.wording import some
 from composerkit.definitions import Environment, Project
@@ -126,8 +126,7 @@ def _shown(file: EditedFile, mask: Masker) -> ShownEdit:
 
 
 def _keep(root: Path, files: list[EditedFile]) -> str:
-    (state := root / ".composerkit").mkdir(exist_ok=True)
-    (state / ".gitignore").write_text("*\n", encoding="utf-8")
+    hide_from_git(state := root / ".composerkit")
     folder = Path(mkdtemp(prefix="before-fix-", dir=state))
     for file in files:
         (folder / file.file).parent.mkdir(parents=True, exist_ok=True)

@@ -6,7 +6,6 @@ import weakref
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Future
 from functools import partial
-from pathlib import Path
 from typing import IO
 
 from msgspec import Struct
@@ -202,7 +201,7 @@ def mapped_prefixes(env: Environment) -> tuple[str, ...]:
 def release_findings(context: Context) -> list[Finding]:
     """A secret in a definition is in git already. One in a dotenv or Variables file would leak with the release."""
     env = context.env
-    shared = "://" in (env.bucket or "") and context.platform.pulls_releases
+    shared = env.bucket_is_url and context.platform.pulls_releases
     return [
         replace(found, severity="error", message=f"{found.message} A release would store it in the bucket.")
         if shared and found.rule == "secret-in-clear" and not found.location.file.startswith("environments/")
@@ -212,9 +211,9 @@ def release_findings(context: Context) -> list[Finding]:
 
 
 def _bucket_among_sources(env: Environment, tree: Tree) -> Iterator[Finding]:
-    if not env.bucket or "://" in env.bucket:
+    if not env.bucket_folder:
         return
-    bucket = relative_name(Path(env.bucket), env.root)
+    bucket = relative_name(env.bucket_folder, env.root)
     if bucket == "." or any(layout.is_under(file.relative, bucket) for file in tree.files.values()):
         message = "This folder holds files of the sources. Put the bucket elsewhere, such as under `.composerkit/`."
         yield error("bucket-in-sources", message, env.where("bucket"))

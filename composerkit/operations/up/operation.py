@@ -1,6 +1,5 @@
 """A Composer-like environment on this machine: real Airflow, the pollers, the log shipper and a sync on every save."""
 
-import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
 from contextlib import ExitStack, contextmanager
@@ -11,6 +10,7 @@ from filelock import FileLock, Timeout
 from msgspec import Struct
 from msgspec.structs import replace
 
+from composerkit.airflow.venvs.venv import require_posix
 from composerkit.core.errors import Failure, Refusal, WrongUsage
 from composerkit.core.guards import Waivers
 from composerkit.core.ports import free_port
@@ -85,8 +85,7 @@ def up(
     on_sync: OnSync,
 ) -> None:
     """Runs until it is interrupted or a part of it dies; either way it stops all that it started."""
-    if sys.platform == "win32":
-        raise Failure("Airflow does not run on Windows itself. Run `composerkit up` under WSL.")
+    require_posix()
     defined = load()
     env, home = rehearsal_of(defined, watch=choices.watch), Home(defined.root, defined.name)
     context = Context(env, progress)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 
-from composerkit.catalog.images import package_name
+from composerkit.catalog.images import as_pins, package_name
 from composerkit.core import retrying
 from composerkit.core.errors import Failure, WrongUsage
 from composerkit.core.progress import SILENT
@@ -83,8 +83,7 @@ def preinstalled_packages(api: ComposerApi) -> dict[str, str]:
     if run_airflow_command(api, ["list-packages", "pip list"], lines.append):
         raise Failure(f"{api.composer.name} could not list its packages: {' '.join(lines[-3:])}")
     custom = {package_name(name) for name in api.get().entries("packages")}
-    rows = [row for row in map(str.split, lines) if len(row) >= 2 and row[1][0].isdigit()]
-    installed = {package_name(row[0]): row[1].removesuffix("+composer") for row in rows}
+    installed = as_pins(row[:2] for row in map(str.split, lines) if len(row) >= 2 and row[1][0].isdigit())
     if not installed:
         raise Failure(f"{api.composer.name} listed no packages: {' '.join(lines[-3:]) or 'it printed nothing'}")
     return {name: version for name, version in installed.items() if name not in custom}

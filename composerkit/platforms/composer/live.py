@@ -1,6 +1,5 @@
 """An environment as the service describes it."""
 
-import re
 from typing import Any
 
 from msgspec import Struct
@@ -36,24 +35,6 @@ def plant(tree: Json, path: str, value: object) -> Json:
         branch = branch.setdefault(key, {})
     branch[last] = value
     return tree
-
-
-def _parts(image: str) -> list[list[str]]:
-    halves = image.replace("composer-latest", "composer-3").partition("-airflow-")
-    return [re.findall(r"\d+", half) for half in halves[::2]]
-
-
-def generation_of(image: str) -> int:
-    return int(_parts(image)[0][0])
-
-
-def airflow_of(image: str) -> tuple[int, ...]:
-    return tuple(map(int, _parts(image)[1][:3]))
-
-
-def image_matches(written: str, resolved: str) -> bool:
-    """The service stores the id that an alias stood for, so only as many parts count as were written."""
-    return all(its[: len(ours)] == ours for ours, its in zip(_parts(written), _parts(resolved), strict=True))
 
 
 def canonical_name(kind: str, name: str) -> str:

@@ -6,6 +6,7 @@ Each needs a fresh `Live`: some masks replace a whole map or message, and the se
 import re
 from collections.abc import Mapping
 
+from composerkit.catalog.images import generation_of
 from composerkit.platforms.composer.fields import (
     ACCESS,
     NODE,
@@ -17,16 +18,7 @@ from composerkit.platforms.composer.fields import (
     group_of,
     resource_of,
 )
-from composerkit.platforms.composer.live import (
-    IMAGE_PATH,
-    MAP_PATHS,
-    Json,
-    Live,
-    canonical_name,
-    dig,
-    generation_of,
-    plant,
-)
+from composerkit.platforms.composer.live import IMAGE_PATH, MAP_PATHS, Json, Live, canonical_name, dig, plant
 
 Patch = tuple[str, Json]  # an update mask and a body
 

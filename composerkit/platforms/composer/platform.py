@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
-from composerkit.core.errors import Failure, Refusal
+from composerkit.catalog.images import airflow_of, generation_of
+from composerkit.core.errors import Failure, Refusal, refusal_of
 from composerkit.core.findings import Finding
 from composerkit.core.guards import Objection
 from composerkit.core.http import credentials
@@ -20,7 +21,7 @@ from composerkit.definitions import Environment
 from composerkit.definitions.secrets import in_clear
 from composerkit.platforms.base import AirflowCli, Platform
 from composerkit.platforms.composer.api import ApiError, ComposerApi
-from composerkit.platforms.composer.live import Json, Live, airflow_of, generation_of
+from composerkit.platforms.composer.live import Json, Live
 from composerkit.platforms.composer.operations import finish, run_operation, settled
 from composerkit.releases.drain_record import read_drain
 from composerkit.releases.formats.state import State
@@ -208,7 +209,7 @@ class ComposerPlatform(Platform):
 
     def refuse_unless_running(self, live: Live) -> None:
         if reason := self.why_closed(live):
-            raise Refusal(reason, objections=[Objection("not-running", reason)])
+            raise refusal_of(Objection("not-running", reason))
 
     def refuse_unmanaged(self) -> None:
         if not self.composer.managed:
@@ -237,4 +238,4 @@ class ComposerPlatform(Platform):
 
 
 def tasks_refusal(message: str) -> Refusal:
-    return Refusal(message, objections=[Objection("running-tasks", message, "--interrupt-tasks")])
+    return refusal_of(Objection("running-tasks", message, "--interrupt-tasks"))

@@ -11,7 +11,7 @@ import msgspec
 from msgspec import Struct, field
 
 from composerkit.core.data import versioned
-from composerkit.core.data.files import PRIVATE, write_atomically
+from composerkit.core.data.files import PRIVATE, hide_from_git, write_atomically
 from composerkit.core.errors import Failure
 
 FORMAT = 1
@@ -72,7 +72,7 @@ class Home:
     def make(self) -> None:
         self.logs.mkdir(parents=True, exist_ok=True)
         self.airflow.mkdir(mode=0o700, exist_ok=True)
-        (self.path / ".gitignore").write_text("*\n")
+        hide_from_git(self.path)
 
     def secrets(self) -> Secrets:
         if (kept := self.read("secrets.json", Secrets)) is None:

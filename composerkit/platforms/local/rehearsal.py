@@ -47,9 +47,7 @@ def in_environment(env: Environment, variables: dict[str, str]) -> dict[str, str
     """
     real = [env]
     if variables and kind_of(env).is_local:
-        project = Project(env.root)
-        others = filter(None, (project.read(name)[0] for name in project.names if name != env.name))
-        real = [other for other in others if not kind_of(other).is_local]
+        real = [other for other in Project(env.root).readable(but=[env.name]) if not kind_of(other).is_local]
     if not (real and all(kind_of(one).pulls_releases for one in real)):
         return {}
     lost = {loss.keys[-1] for loss in losses({}, {}, variables)}

@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 
 from composerkit.airflow.connections import BadConnection, Fields, as_stored, connection_fields
-from composerkit.core.errors import Failure, Refusal
+from composerkit.core.errors import Refusal
 from composerkit.core.redacting import MASK
 from composerkit.definitions import Environment
 from composerkit.definitions.references import resolve
@@ -40,15 +40,11 @@ class Connections(MapResource[Host]):
         return value if live == wanted else None
 
     def write(self, values: Values, label: str) -> None:
-        airflow, redactor = self.host.airflow, self.host.redactor
-        try:
-            for name, value in values.items():
-                if value is None:
-                    airflow.delete_connection(name)
-                else:
-                    airflow.set_connection(name, as_stored(json.loads(value)))
-        except Failure as problem:
-            raise Failure(redactor.redact(str(problem))) from None
+        for name, value in values.items():
+            if value is None:
+                self.host.airflow.delete_connection(name)
+            else:
+                self.host.airflow.set_connection(name, as_stored(json.loads(value)))
 
 
 def filled_connection(env: Environment, name: str, written: str) -> Fields:

@@ -4,13 +4,11 @@ import json
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 
-from composerkit.core.errors import Failure
+from composerkit.airflow.rest.records import REQUESTS_AT_ONCE
 from composerkit.core.threads import run_all
 from composerkit.resources.base import Host
 from composerkit.resources.maps import MapResource, Values
 from composerkit.resources.model import Owners, SettingsDifference
-
-AT_ONCE = 4  # a small web server has about that many workers
 
 
 class Variables(MapResource[Host]):
@@ -56,7 +54,4 @@ class Variables(MapResource[Host]):
             else:
                 airflow.set_variable(name, value)
 
-        try:
-            run_all(write_one, list(values), AT_ONCE)
-        except Failure as problem:
-            raise Failure(self.host.redactor.redact(str(problem))) from None
+        run_all(write_one, list(values), REQUESTS_AT_ONCE)

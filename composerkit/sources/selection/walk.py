@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from composerkit.core.errors import Refusal
-from composerkit.core.findings import Finding, Location, error, warning
+from composerkit.core.findings import Finding, Location, count_errors, error, warning
 from composerkit.sources.git.ignored import Ignores
 from composerkit.sources.model import HomeReason, Source, StayedHome
 from composerkit.sources.selection.exclusions import VENV_MARKS, Exclusions, Via, is_litter, reason_by_name
@@ -34,7 +34,7 @@ class Walk:
         self.stayed_home: list[StayedHome] = []
 
     def files(self) -> Iterator[Selected]:
-        errors, empty = self._errors(), True
+        errors, empty = count_errors(self._findings), True
         for selected in self._candidates():
             if selected.name == MONITORING_DAG:
                 message = "Composer keeps its own copy of this DAG, so it is left out. Delete or exclude the file."
@@ -42,7 +42,7 @@ class Walk:
             else:
                 empty = False
                 yield selected
-        if empty and self._errors() == errors:
+        if empty and count_errors(self._findings) == errors:
             advice = "Check `from`, `include` and `exclude`, or remove the source."
             if any(each.reason == "ignored" for each in self.stayed_home):
                 advice = "Git ignores what it holds. List the files that a build step makes under `built`."
@@ -155,9 +155,6 @@ class Walk:
         else:
             return target
         return None
-
-    def _errors(self) -> int:
-        return sum(finding.severity == "error" for finding in self._findings)
 
     def _is_inside(self, path: str) -> bool:
         return os.path.join(path, "").startswith(self._root)

@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from composerkit.core.errors import Refusal
+from composerkit.core.errors import Refusal, refusal_of
 from composerkit.core.guards import Objection
 from composerkit.operations.common.guards import commits, destroy, files
 from composerkit.operations.common.guards.intent import Doubt, FilesIntent, Intent
@@ -72,7 +72,7 @@ def objection(guard_id: str, message: str) -> Objection:
 
 def refusal(guard_id: str, message: str) -> Refusal:
     """To raise, where the work cannot even be planned."""
-    return Refusal(message, objections=[objection(guard_id, message)])
+    return refusal_of(objection(guard_id, message))
 
 
 GUARDS = (

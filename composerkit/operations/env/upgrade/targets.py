@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from composerkit.catalog import Target, target_of
 from composerkit.catalog.files import Version, version_of
-from composerkit.catalog.images import known_images
+from composerkit.catalog.images import image_matches, known_images
 from composerkit.catalog.options import described_versions
 from composerkit.core.data.files import write_atomically
 from composerkit.core.errors import Refusal, WrongUsage
@@ -18,7 +18,6 @@ from composerkit.core.wording import some
 from composerkit.definitions import Environment
 from composerkit.definitions.reading.nodes import Keys
 from composerkit.platforms import kind_of
-from composerkit.platforms.composer.live import image_matches
 from composerkit.scaffold.editing import edited
 
 # `manual`: its own machines or another tool must do it. `none`: it already runs the target.

@@ -3,10 +3,10 @@
 from collections.abc import Collection, Iterator
 from functools import cached_property
 
+from composerkit.catalog.images import generation_of, image_matches
 from composerkit.catalog.sizing import MEMORY_PER_CPU, WORKLOADS
 from composerkit.core.findings import Finding, Location, error, warning
 from composerkit.platforms.composer.fields import Fields, declared_fields, group_of, live_fields
-from composerkit.platforms.composer.live import generation_of, image_matches
 from composerkit.platforms.composer.network import change_network
 from composerkit.platforms.composer.patches import VPC, creation, field_patch, step_of
 from composerkit.platforms.composer.platform import ComposerPlatform

@@ -5,7 +5,6 @@ import json
 import subprocess
 from collections.abc import Mapping
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Literal
 
 from msgspec import Struct
@@ -14,6 +13,7 @@ from msgspec.structs import replace
 from composerkit.airflow.settings import option_variable
 from composerkit.airflow.venvs.venv import Venv
 from composerkit.catalog.files import version_of
+from composerkit.core.data.files import scratch_folder
 from composerkit.core.errors import Failure, Refusal, WrongUsage
 from composerkit.core.progress import Progress
 from composerkit.platforms.local.database import db_script
@@ -163,8 +163,8 @@ class Migration(Schema):
         self.record(migrating=False)
 
     def _counts(self) -> dict[str, int]:
-        with TemporaryDirectory(prefix="composerkit-") as folder:
-            answer = Path(folder, "counts.json")
+        with scratch_folder() as folder:
+            answer = folder / "counts.json"
             self._run_script("count", answer=str(answer), tables=_HISTORY)
             counts: dict[str, int] = json.loads(answer.read_bytes())
         return counts

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
+from composerkit.catalog.images import generation_of
 from composerkit.core.wording import some
 from composerkit.platforms.composer.fields import (
     DEFAULT_RETENTION_DAYS,
@@ -11,7 +12,6 @@ from composerkit.platforms.composer.fields import (
     group_of,
     live_fields,
 )
-from composerkit.platforms.composer.live import generation_of
 from composerkit.platforms.composer.patches import map_patch
 from composerkit.platforms.composer.platform import ComposerPlatform
 

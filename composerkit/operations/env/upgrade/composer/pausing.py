@@ -7,8 +7,8 @@ from datetime import UTC, datetime
 
 from composerkit.airflow.rest.client import AirflowApi
 from composerkit.airflow.rest.connection import Missing
-from composerkit.airflow.rest.parsing import REQUESTS_AT_ONCE, ParseSnapshot, ParseWatcher, object_name
-from composerkit.airflow.rest.records import DagInfo
+from composerkit.airflow.rest.parsing import ParseSnapshot, ParseWatcher, object_name
+from composerkit.airflow.rest.records import REQUESTS_AT_ONCE, DagInfo
 from composerkit.core.errors import Failure
 from composerkit.core.threads import run_all
 from composerkit.core.wording import duration, some

@@ -5,6 +5,7 @@ from functools import cached_property
 from msgspec.structs import replace
 
 from composerkit.catalog import Target
+from composerkit.catalog.images import image_matches
 from composerkit.core.errors import Failure, Refusal
 from composerkit.core.findings import has_errors, warning
 from composerkit.core.guards import Objection
@@ -25,7 +26,7 @@ from composerkit.operations.env.upgrade.report.review import override_findings
 from composerkit.operations.env.upgrade.targets import change_definition, name_of, running
 from composerkit.platforms.composer.api import ApiError
 from composerkit.platforms.composer.fields import declared_fields
-from composerkit.platforms.composer.live import PAUSED_AT_CREATION, STANDBY_LABEL, Live, image_matches
+from composerkit.platforms.composer.live import PAUSED_AT_CREATION, STANDBY_LABEL, Live
 from composerkit.platforms.composer.platform import ComposerPlatform
 from composerkit.platforms.composer.resources.block import Block
 from composerkit.platforms.composer.resources.maps import Labels, flat_overrides

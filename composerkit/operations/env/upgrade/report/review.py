@@ -2,20 +2,19 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from msgspec import Struct
 from msgspec.structs import replace
 from packaging.requirements import InvalidRequirement, Requirement
-from packaging.utils import canonicalize_name
 
 from composerkit.catalog import Target
-from composerkit.catalog.images import predates_list
+from composerkit.catalog.images import package_name, predates_list
 from composerkit.checks.deep.settings import withheld_settings
 from composerkit.checks.definitions import check_definition, silenced
 from composerkit.checks.definitions.overrides.options import Setting, option_findings
 from composerkit.checks.definitions.overrides.read_only import read_only_findings
 from composerkit.checks.definitions.packages import check_packages
+from composerkit.core.data.files import scratch_folder, write_lines
 from composerkit.core.findings import Finding, Location, has_errors, in_order, warning
 from composerkit.core.progress import Progress
 from composerkit.core.redacting import without_credentials
@@ -58,8 +57,7 @@ def review(
     new = new_since(check_definition(before), findings)
     findings = [one for one in findings if one in new or one.severity == "error" or one.rule in _ALWAYS_TOLD]
     findings += _python_findings(report, after)
-    with TemporaryDirectory(prefix="composerkit-") as folder:
-        scratch = Path(folder)
+    with scratch_folder() as scratch:
         deployed = read_deployed(after, bucket, scratch)
         installed = installed or _carried(deployed, after)
         for owner, config in deployed.configs.items():
@@ -121,7 +119,7 @@ def _is_own(line: str, own: Requirements) -> bool:
         requirement = Requirement(line)
     except InvalidRequirement:
         return False
-    return not requirement.url and canonicalize_name(requirement.name) in map(canonicalize_name, own.packages)
+    return not requirement.url and package_name(requirement.name) in own.packages
 
 
 def override_findings(overrides: Mapping[str, str], after: Environment, where: Location) -> list[Finding]:
@@ -153,7 +151,7 @@ def _carried(deployed: Deployed, env: Environment) -> Installed:
 
 
 def _requiring(env: Environment, lines: Sequence[str], path: Path) -> Environment:
-    path.write_text("".join(f"{line}\n" for line in dict.fromkeys(lines)), encoding="utf-8")
+    write_lines(path, dict.fromkeys(lines))
     return replace(env, requirements=path if lines else None)
 
 
