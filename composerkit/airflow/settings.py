@@ -12,6 +12,8 @@ GOOGLE_CONNECTION = "google_cloud_default"  # every Composer environment starts 
 # Google's hooks fail on this key file. Without one they would take this machine's credentials to any project.
 NO_KEY = f"/no-credentials/edit-the-connection-{GOOGLE_CONNECTION}.json"
 GOOGLE_WITHOUT_KEY = json.dumps({"conn_type": "google_cloud_platform", "extra": {"key_path": NO_KEY}})
+LOG_READER = "composerkit.logs.airflow_ui.LOGGING_CONFIG"
+PASSWORD_OR_SESSION = "airflow.api.auth.backend.basic_auth,airflow.api.auth.backend.session"  # for Airflow 2's API
 _COMPOSER_DAGS = "/home/airflow/gcs/dags"
 _NO_PROJECT = "local"  # too short for a project's id
 _NO_BUCKET = "local.invalid"  # a name with a dot takes the domain's owner, and this domain can have none
@@ -22,6 +24,11 @@ _REACH_OUT = """
     SCHEDULER__STATSD* TRACES__* SENTRY__* OPENLINEAGE__* LINEAGE__* ELASTICSEARCH* OPENSEARCH* *__XCOM_BACKEND*
     COMMON_IO__* STATE_STORE__BACKEND* LOGGING__REMOTE_*
 """
+
+
+def is_true(value: str) -> bool:
+    """As Airflow reads a switch."""
+    return value.strip().lower() in ("true", "t", "1")
 
 
 def option_variable(section: str, option: str) -> str:
@@ -35,6 +42,12 @@ def variable_variable(key: str) -> str:
 
 def connection_variable(conn_id: str) -> str:
     return f"AIRFLOW_CONN_{conn_id.upper()}"
+
+
+def option_of(variable: str) -> str | None:
+    """The `section.option` that a variable sets, if any."""
+    found = re.fullmatch(r"airflow__(\w+?)__(\w+)", variable.lower())
+    return f"{found[1]}.{found[2]}" if found else None
 
 
 def variable_of(keys: tuple[str, ...]) -> str:

@@ -59,6 +59,11 @@ def later_names(option: str) -> list[str]:
     return names[1:]
 
 
+def successor_in(options: Options, option: str, suffix: str = "") -> str | None:
+    """The later name by which that release knows it."""
+    return next((new + suffix for new in later_names(option) if new in options.types), None)
+
+
 @cache
 def _earlier_by_name() -> dict[str, list[str]]:
     earlier: dict[str, list[str]] = {}

@@ -6,6 +6,8 @@ from composerkit.core.findings import Finding, count_errors, in_order
 from composerkit.core.guards import Objection
 from composerkit.core.wording import counted
 
+NO_TESTS = 5  # pytest's exit code
+
 
 class Failure(Exception):
     """The work failed. The message names the cause and the way out."""

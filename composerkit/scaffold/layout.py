@@ -5,11 +5,11 @@ import re
 from collections import Counter
 from pathlib import Path
 
+from composerkit.airflow.venvs.packages import imported_packages
 from composerkit.sources.model import Source
 
 _SKIPPED = {"node_modules", "site-packages", "__pycache__", "build", "dist", "docs", "test", "tests"}
 _DEFINES_DAG = re.compile(rb"\bDAG\(|^@(\w+\.)*dag\b", re.MULTILINE)
-_IMPORT = re.compile(rb"^[ \t]*(?:from|import)[ \t]+(\w+)", re.MULTILINE)
 _FOR_DEVELOPMENT = {"ci", "dev", "development", "doc", "docs", "lint", "local", "test", "testing", "tests"}
 _FOR_AIRFLOW = {"airflow", "composer", "dags", "prod", "production"}
 
@@ -25,7 +25,7 @@ def find_sources(root: Path) -> list[Source]:
         return [Source(path=".", to="dags", include=("*.py", "*.sql", ".airflowignore"), exclude=("tests/",))]
 
     inside = [code for path, code in modules.items() if path.is_relative_to(folder)]
-    imports = Counter(name.decode() for code in inside for name in set(_IMPORT.findall(code)))
+    imports = Counter(name for code in inside for name in set(imported_packages(code.decode(errors="replace"))))
     own = {path.stem for path in folder.iterdir()}
     # Where most files say `from dags.x import y`, the folder itself has to lie on Airflow's path.
     is_package = folder.name not in own and imports[folder.name] * 2 > len(inside)

@@ -1,6 +1,7 @@
 """What a project maps into a bucket, and the files that this selects."""
 
 from os.path import basename
+from posixpath import normpath
 from typing import Annotated, Literal
 
 from msgspec import Struct, field
@@ -35,6 +36,11 @@ class Source(Struct, frozen=True, kw_only=True):
         """The object's name, where `from` is a single file."""
         to = self.to.strip("/")
         return f"{to}/{basename(self.path)}" if self.to.endswith("/") or "/" not in to else to
+
+    def path_of(self, name: str) -> str | None:
+        """Where in the project an object would come from, if it lies under `to`."""
+        to = self.to.strip("/")
+        return normpath(self.path + name.removeprefix(to)) if f"{name}/".startswith(f"{to}/") else None
 
 
 class Content(Struct, frozen=True, array_like=True, gc=False):

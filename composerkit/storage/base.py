@@ -2,12 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from io import BytesIO
 from typing import IO
 
 from msgspec import Struct
 
 from composerkit.core.errors import Failure
+from composerkit.core.threads import run_all
 
 ABSENT = "0"  # the generation of an object that does not exist
 WARM_CONNECTIONS = 12  # enough for the listings, and then for a typical edit
@@ -130,6 +132,17 @@ class Store(ABC):
     def find(self, name: str) -> Stored | None:
         """One object as it is listed, perhaps without its hashes."""
         return next((stored for stored in self.list(name, limit=1, hashes=False) if stored.name == name), None)
+
+    def read_many(self, names: Sequence[str]) -> dict[str, bytes]:
+        """Side by side, and less those that have gone since they were listed."""
+
+        def read(name: str) -> bytes | None:
+            with suppress(NotFound):
+                return self.read_bytes(name)
+            return None
+
+        found = zip(names, run_all(read, names, self.workers), strict=True)
+        return {name: data for name, data in found if data is not None}
 
     def read_bytes(self, name: str, *, span: tuple[int, int] | None = None) -> bytes:
         buffer = BytesIO()

@@ -6,7 +6,7 @@ only Airflow and its own requirements gets those, and any other gets the image l
 
 import re
 import sys
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from datetime import date, timedelta
 from difflib import get_close_matches
 from itertools import combinations
@@ -123,11 +123,16 @@ def why_image(
             path = f"{rest.rstrip('.')}."
             if not path.startswith(at_hand) and any(path.startswith(one) or one.startswith(path) for one in theirs):
                 return f"The code uses `airflow.providers{rest}`."
-        for package, listed in _IMPORT.findall(text):
-            for name in [package] if package else re.findall(r"(?:^|,)\s*(\w+)", listed):
-                if name not in known and name.lower() in modules:
-                    return f"The code imports `{name}`, which the image has and the requirements lack."
+        for name in imported_packages(text):
+            if name not in known and name.lower() in modules:
+                return f"The code imports `{name}`, which the image has and the requirements lack."
     return None
+
+
+def imported_packages(text: str) -> Iterator[str]:
+    """The first name of each absolute import, also in text that does not parse."""
+    for package, listed in _IMPORT.findall(text):
+        yield from [package] if package else re.findall(r"(?:^|,)\s*(\w+)", listed)
 
 
 def _providers_in(packages: Iterable[str]) -> set[str]:

@@ -13,6 +13,7 @@ _DATETIMES = ("datetime.datetime", "pendulum.datetime", "pendulum.DateTime")
 _DURATIONS = ("datetime.timedelta", "pendulum.duration")
 _UTC = ("datetime.timezone.utc", "datetime.UTC", "pendulum.UTC", "pytz.utc", "pytz.UTC")
 _ZONES = ("pendulum.timezone", "pendulum.tz.timezone", "zoneinfo.ZoneInfo")
+_SCHEDULE_KEYWORDS = ("schedule", "schedule_interval", "timetable")
 _CRON_TIMETABLES = (".CronTriggerTimetable", ".CronDataIntervalTimetable")
 
 Unknown = Literal[False]
@@ -34,6 +35,20 @@ class Declaration(Struct, frozen=True, kw_only=True):
     start: Start | None
     has_end: bool
     catchup: bool | Literal["default"] | None
+
+    @property
+    def is_scheduled(self) -> bool:
+        """On Airflow 2, where a DAG that names no schedule runs daily."""
+        return self.schedule is not None or self.schedule_omitted
+
+
+def may_hide_a_schedule(call: ast.Call) -> bool:
+    """As `DAG(**kwargs)` does, and one that is given by position."""
+    return has_hidden_arguments(call) or len(call.args) > 2
+
+
+def omits_the_schedule(call: ast.Call) -> bool:
+    return keyword(call, *_SCHEDULE_KEYWORDS) is None and not may_hide_a_schedule(call)
 
 
 def dag_calls(tree: ast.Module, names: Names) -> Iterator[tuple[ast.Call, ast.AST]]:
@@ -75,7 +90,7 @@ def _declaration(call: ast.Call, node: ast.AST, names: Names, certain: bool) -> 
     given_id, hidden = argument(call, 0, "dag_id"), has_hidden_arguments(call)
     defaults = names.entries(keyword(call, "default_args")) or {}
     start = _start(keyword(call, "start_date") or (None if hidden else defaults.get("start_date")), names)
-    given_schedule = keyword(call, "schedule", "schedule_interval", "timetable")
+    given_schedule = keyword(call, *_SCHEDULE_KEYWORDS)
     schedule = _schedule(given_schedule, names)
     zone: str | Unknown | None = start.zone if start else False
     timetable = names.value(given_schedule)
@@ -89,7 +104,7 @@ def _declaration(call: ast.Call, node: ast.AST, names: Names, certain: bool) -> 
         certain=certain,
         schedule=schedule,
         schedule_line=(given_schedule or call).lineno,
-        schedule_omitted=given_schedule is None and not hidden and len(call.args) < 3,
+        schedule_omitted=omits_the_schedule(call),
         schedule_zone=zone,
         start=start,
         has_end=keyword(call, "end_date") is not None or "end_date" in defaults,

@@ -1,6 +1,7 @@
 """Which of the deployed files an import statement loads."""
 
 import ast
+import re
 from collections.abc import Collection, Container, Iterator
 from functools import cached_property
 
@@ -12,6 +13,17 @@ IMPORT_ROOTS = ("dags/", "plugins/")  # Airflow puts both on the module path
 
 def python_files(names: Collection[str]) -> list[str]:
     return [name for name in names if name.endswith(".py") and name.startswith(IMPORT_ROOTS)]
+
+
+def module_name(name: str) -> str | None:
+    """What an object is imported as."""
+    found = re.fullmatch(r"(?:dags|plugins)/(.+?)(?:/__init__)?\.py", name)
+    return found[1].replace("/", ".") if found and found[1] != "__init__" else None
+
+
+def local_name(alias: ast.alias) -> str:
+    """The name that an import binds."""
+    return alias.asname or alias.name.partition(".")[0]
 
 
 def imported_names(statement: ast.Import | ast.ImportFrom, importer: str) -> Iterator[tuple[ast.alias, str]]:

@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Iterator
 
-from composerkit.checks.analysis.imports import imported_names
+from composerkit.checks.analysis.imports import imported_names, local_name
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 _BLOCKS = ("body", "orelse", "finalbody", "handlers", "cases")
@@ -116,7 +116,7 @@ class Names:
                     self._bind(changed, None)
         elif isinstance(node, ast.Import | ast.ImportFrom):
             for alias, path in imported_names(node, file):
-                local = alias.asname or alias.name.partition(".")[0]
+                local = local_name(alias)
                 self.imports[local] = path if alias.asname or isinstance(node, ast.ImportFrom) else local
                 self._values[local] = None
         elif isinstance(node, Function):

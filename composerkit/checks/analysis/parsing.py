@@ -24,3 +24,8 @@ def compile_error(source: bytes) -> SyntaxError | None:
     except UNREADABLE as problem:
         return SyntaxError(str(problem) or "the code is nested too deeply")
     return None
+
+
+def has_quoted(source: bytes, word: str) -> bool:
+    """Whether the text has this very string, for code that is neither run nor parsed."""
+    return any(f"{quote}{word}{quote}".encode() in source for quote in "\"'")

@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping
 
+from composerkit.airflow.settings import is_true
 from composerkit.catalog.files import Version
 from composerkit.checks.dags.ignore import Dialect, IgnoreFiles
 from composerkit.definitions.model import Environment
 from composerkit.sources.model import SourceFile
 
 Files = Mapping[str, SourceFile]
+TEMPLATE_ENDINGS = (".sql", ".sh", ".bash", ".hql")
 
 _ONE_OF_EACH_MAJOR = ((2, 11, 0), (3, 2, 0))
 
@@ -16,17 +18,17 @@ def airflow_version(env: Environment) -> Version | None:
     return env.target.airflow if env.target else None
 
 
-def option(env: Environment, section: str, key: str) -> str | None:
-    return env.overrides.get(section, {}).get(key)
+def option(env: Environment, section: str, name: str) -> str | None:
+    return env.option(section, name)
 
 
 def switch(env: Environment, section: str, key: str, *, default: bool) -> bool:
-    value = option(env, section, key)
-    return default if value is None else value.strip().lower() in ("true", "t", "1")
+    value = env.option(section, key)
+    return default if value is None else is_true(value)
 
 
 def dialect_of(env: Environment, airflow: Version) -> Dialect:
-    syntax = option(env, "core", "dag_ignore_file_syntax") or ("regexp" if airflow < (3,) else "glob")
+    syntax = env.option("core", "dag_ignore_file_syntax") or ("regexp" if airflow < (3,) else "glob")
     return Dialect("glob" if syntax == "glob" else "regexp", airflow)
 
 

@@ -11,7 +11,8 @@ from composerkit.checks.analysis.batch import read_each
 from composerkit.checks.analysis.declarations import Declaration, declarations
 from composerkit.checks.analysis.names import Names
 from composerkit.checks.analysis.parsing import parse
-from composerkit.checks.dags.discovery import Files, option
+from composerkit.checks.dags.discovery import Files
+from composerkit.core.findings import Location
 from composerkit.definitions.model import Environment
 from composerkit.releases.formats.manifest import Dag
 
@@ -31,7 +32,7 @@ _UNITS = {"day": 86_400, "hour": 3_600, "minute": 60, "second": 1}
 
 
 def default_zone(env: Environment | None) -> str:
-    zone = (env and option(env, "core", "default_timezone")) or "UTC"
+    zone = (env and env.option("core", "default_timezone")) or "UTC"
     return "UTC" if zone.lower() == "utc" else zone
 
 
@@ -56,6 +57,13 @@ def static_dags(files: Files, names: Iterable[str], env: Environment | None = No
 def read_declarations(name: str, source: bytes) -> list[Declaration]:
     tree = parse(source)
     return declarations(tree, Names(tree, name)) if tree else []
+
+
+def declared_at(files: Files, name: str, dag_id: str) -> Location:
+    """With the line, if the text tells. A file's only DAG counts whatever its id."""
+    dags = read_declarations(name, files[name].read())
+    line = next((dag.line for dag in dags if dag.dag_id == dag_id or len(dags) == 1), 0)
+    return Location(files[name].relative, line)
 
 
 def schedule_text(schedule: str | timedelta | None) -> str:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 
+from composerkit.checks.analysis.imports import module_name
 from composerkit.checks.dags.discovery import Files
 from composerkit.checks.deep.child.others import folded
 from composerkit.core.findings import Finding, Location, warning
@@ -25,7 +26,7 @@ def importable(files: Files, others: Files) -> dict[str, SourceFile]:
     packages = {module[: dot.start()] for module in modules for dot in re.finditer(r"\.", module)}
 
     def shadows(name: str) -> bool:
-        module = _module_of(name)
+        module = module_name(name)
         return module in modules or (module in packages and not name.endswith("/__init__.py"))
 
     return {
@@ -48,9 +49,4 @@ def shadow_findings(files: Files, others: Files) -> Iterator[Finding]:
 
 def modules_of(names: Iterable[str]) -> dict[str, str]:
     """Object names, by the name that imports them."""
-    return {module: name for name in names if (module := _module_of(name))}
-
-
-def _module_of(name: str) -> str | None:
-    found = re.fullmatch(r"(?:dags|plugins)/(.+?)(?:/__init__)?\.py", name)
-    return found[1].replace("/", ".") if found and found[1] != "__init__" else None
+    return {module: name for name in names if (module := module_name(name))}

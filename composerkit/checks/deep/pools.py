@@ -1,12 +1,12 @@
 """Tasks that the scheduler would never start, because their pool is missing or too small."""
 
-import re
 from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import cache, partial
 
 from msgspec import Struct
 
 from composerkit.airflow.rest.records import DEFAULT_POOL
+from composerkit.checks.analysis.parsing import has_quoted
 from composerkit.checks.dags.discovery import Files
 from composerkit.checks.deep.records import Fault, LoadedFile
 from composerkit.core.findings import Severity, did_you_mean
@@ -57,9 +57,8 @@ def _objection(pool: str, needed: int, env: Environment, live: LivePools) -> tup
 
 def _place_of(pool: str, loaded: LoadedFile, files: Files) -> tuple[str, int]:
     """The line that spells its name, which may be among the shared defaults."""
-    quoted = re.compile(rb"[\"']%s[\"']" % re.escape(pool.encode()))
     for name in (name for name in (loaded.path, *loaded.modules) if name in files and name.endswith(".py")):
         for number, line in enumerate(files[name].read().splitlines(), 1):
-            if b"pool" in line.lower() and quoted.search(line):
+            if b"pool" in line.lower() and has_quoted(line, pool):
                 return name, number
     return loaded.path, 0

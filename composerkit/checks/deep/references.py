@@ -7,6 +7,7 @@ from functools import cache
 
 from msgspec import Struct
 
+from composerkit.catalog.images import MONITORING_DAG_ID
 from composerkit.checks.dags.cron import Cron, parse_cron
 from composerkit.checks.dags.discovery import Files
 from composerkit.checks.dags.inventory import schedule_text
@@ -16,7 +17,6 @@ from composerkit.checks.deep.records import Fault, ImportedDag, LoadedFile, Refe
 from composerkit.core.findings import did_you_mean
 
 _CRON_TIMETABLES = ("CronDataIntervalTimetable", "CronTriggerTimetable")
-_COMPOSERS_OWN = "airflow_monitoring"
 _COMPUTES_IDS = re.compile(
     r"""(task|group)_id\s*=(?!\s*["'][\w.-]+["']\s*[,)])|TaskGroup\((?!\s*(group_id|["'][\w.-]+["']\s*[,)]))"""
     r"""|["']task_id["']|__name__\s*=[^=]|\b(cosmos|dagfactory|gusty)\b"""
@@ -38,7 +38,7 @@ def reference_faults(
 ) -> Iterator[tuple[str, Fault]]:
     """`their_dags` gives the file of each DAG that others have in the bucket."""
     targets = {dag.dag_id: _loaded_target(dag, loaded) for loaded in own for dag in loaded.dags}
-    known = {_COMPOSERS_OWN, *their_dags, *targets}
+    known = {MONITORING_DAG_ID, *their_dags, *targets}
     unloaded = [files[loaded.path].read() for loaded in own if loaded.problems]
     for loaded in own:
         ids = {dag.dag_id for dag in loaded.dags}

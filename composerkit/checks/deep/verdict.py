@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from composerkit.checks.analysis.facts import read_facts
 from composerkit.checks.dags.discovery import Files
-from composerkit.checks.dags.inventory import default_zone
+from composerkit.checks.dags.inventory import declared_at, default_zone
 from composerkit.checks.dags.rules.schedules import duplicate_id
 from composerkit.checks.deep.child.credentials import SECRET
 from composerkit.checks.deep.faults import count_tasks, faults_of, task_findings
@@ -138,10 +138,6 @@ class Judge:
     def _at(self, name: str, line: int = 0) -> Location:
         return Location(self._files[name].relative, line)
 
-    def _declared_at(self, name: str, dag_id: str) -> Location:
-        dags = read_facts(name, self._files[name].read()).dags
-        return self._at(name, next((dag.line for dag in dags if dag.dag_id == dag_id or len(dags) == 1), 0))
-
     def _finding(self, loaded: LoadedFile, problem: Problem, report: LoadReport) -> Finding:
         text = " ".join(self._redactor.redact(problem.text.partition("[SQL:")[0]).split())[:_LONGEST_TEXT].rstrip(".")
         cause, kinds = f"{problem.kinds[0]}: {text}".rstrip(": "), set(problem.kinds)
@@ -151,7 +147,7 @@ class Judge:
             where = self._at(loaded.path)
         else:
             named = re.search(r"(?i)\bDAG:? '?([\w.-]*\w)", text)
-            where = self._declared_at(loaded.path, named[1] if named else "")
+            where = declared_at(self._files, loaded.path, named[1] if named else "")
         if "AirflowDagCycleException" in kinds:
             return error("dag-cycle", f"{text}. Remove one of the dependencies around that task.", where)
         if "NotStorable" in kinds:
@@ -236,10 +232,14 @@ class Judge:
         first: dict[str, str] = {}
         for name, dag_id in ((loaded.path, dag.dag_id) for loaded in own for dag in loaded.dags):
             if (other := first.setdefault(dag_id, name)) != name:
-                yield duplicate_id(dag_id, str(self._declared_at(other, dag_id)), self._declared_at(name, dag_id))
+                yield duplicate_id(
+                    dag_id, str(declared_at(self._files, other, dag_id)), declared_at(self._files, name, dag_id)
+                )
             elif theirs := taken.get(dag_id):
                 owner = f"deployed by {theirs.owner}" if theirs.owner else "which nobody owns and --prune removes"
-                yield duplicate_id(dag_id, f"the bucket's {theirs.file}, {owner}", self._declared_at(name, dag_id))
+                yield duplicate_id(
+                    dag_id, f"the bucket's {theirs.file}, {owner}", declared_at(self._files, name, dag_id)
+                )
 
     def _borrowed(self, loaded: LoadedFile, homes: set[tuple[str, str]]) -> Iterator[Finding]:
         for home in filter(None, {_home_of(dag, loaded, homes) for dag in loaded.dags}):

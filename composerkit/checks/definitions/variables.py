@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 
 from composerkit.airflow.losses import Cause, losses
+from composerkit.airflow.settings import option_of
 from composerkit.catalog.options import plain_option
 from composerkit.catalog.restrictions import reserved_variables
-from composerkit.checks.definitions.overrides.options import option_named
 from composerkit.core.findings import Finding, Location, error, warning
 from composerkit.definitions import Environment
 from composerkit.definitions.references import has_reference
@@ -34,7 +34,7 @@ def variable_findings(env: Environment) -> Iterator[Finding]:
             shown = re.split(r"[=:]", name)[0]
             message = f"`{shown}` cannot name a variable. Use letters, digits and `_`, and start with no digit."
             yield error("invalid-variable-name", message, location)
-        elif option := option_named(("env", name)):
+        elif option := option_of(name):
             move = f"Put `{option.replace('.', '-')}` under `overrides` instead."
             if env.follows_composer:
                 yield error("option-in-env", f"Composer refuses variables such as {name}. {move}", location)

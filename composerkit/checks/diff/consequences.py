@@ -5,6 +5,7 @@ from datetime import datetime
 
 from msgspec import Struct
 
+from composerkit.checks.analysis.parsing import has_quoted
 from composerkit.checks.deep.records import Description, ImportedDag, Part
 from composerkit.checks.diff.comparison import Comparison, DagChange
 from composerkit.core.wording import counted, some
@@ -33,8 +34,8 @@ def consequences(found: Comparison, old: Dags, new: Dags, theirs: Mapping[str, b
     yield from _without_producer(old, new)
     for name, text in theirs.items():
         for dag_id, tasks in lost.items() if b"external_dag_id" in text or b"trigger_dag_id" in text else ():
-            named = [task for task in tasks if _quotes(text, task)]
-            if _quotes(text, dag_id) and (dag_id in gone or named):
+            named = [task for task in tasks if has_quoted(text, task)]
+            if has_quoted(text, dag_id) and (dag_id in gone or named):
                 what = f"DAG `{dag_id}`" if dag_id in gone else f"task `{dag_id}.{named[0]}`"
                 yield Consequence("dangling-reference", f"Another owner's `{name}` names {what}, which goes away.")
 
@@ -116,7 +117,3 @@ def _without_producer(old: Dags, new: Dags) -> Iterator[Consequence]:
             yield Consequence(
                 "dangling-reference", f"DAG `{dag_id}` waits for `{asset}`, which no task here updates now."
             )
-
-
-def _quotes(text: bytes, word: str) -> bool:
-    return any(f"{quote}{word}{quote}".encode() in text for quote in "\"'")

@@ -8,6 +8,7 @@ from contextlib import suppress
 from msgspec import Struct
 from msgspec.structs import replace
 
+from composerkit.checks.analysis.imports import module_name
 from composerkit.checks.deep.records import Description, Part
 
 _VARIABLE = re.compile("\u27e8var\\.(value|json)\\.([\\w.-]+)\u27e9")
@@ -29,8 +30,8 @@ class Completer:
         self._files: dict[str, list[str]] = {}
         for name in changed.files:
             self._files.setdefault(name.rpartition("/")[2], []).append(name)
-            if name.endswith(".py"):
-                self._files.setdefault(name.partition("/")[2][:-3].replace("/", "."), []).append(name)
+            if module := module_name(name):
+                self._files.setdefault(module, []).append(name)
         self.named: set[str] = set()  # the files that some task names
 
     def completed(self, dag: Description) -> Description:

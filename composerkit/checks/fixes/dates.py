@@ -7,6 +7,7 @@ from itertools import pairwise
 
 from composerkit.checks.analysis.declarations import Declaration
 from composerkit.checks.dags.cron import parse_cron
+from composerkit.checks.dags.inventory import schedule_text
 
 MENTION = re.compile(rb"execution_date|(?:next|prev|yesterday|tomorrow)_ds")
 
@@ -16,7 +17,6 @@ _NEXT = f"(data_interval_end {_IF_SCHEDULED}"
 _PREVIOUS = f"(logical_date - (data_interval_end - logical_date) {_IF_SCHEDULED}"
 INGREDIENTS = re.compile(r"logical_date|data_interval_start|data_interval_end")
 _FORMATS = {"ds": "%Y-%m-%d", "ds_nodash": "%Y%m%d"}
-_EVEN_PRESETS = ("@hourly", "@daily", "@weekly")
 _WEEK = 7 * 24 * 60
 
 # By the removed name: a date, as Python and Jinja both write it, and Airflow's filter that makes it text.
@@ -26,7 +26,7 @@ Dates = Mapping[str, tuple[str, str]]
 def dates_for(dags: Collection[Declaration], *, intervals: bool, zone: str) -> Dates:
     """What is certain for every one of these DAGs. `intervals` is whether their timetables give each run one."""
     moments = {"yesterday": "logical_date.subtract(days=1)", "tomorrow": "logical_date.add(days=1)"}
-    timed = [dag for dag in dags if dag.schedule is not None or dag.schedule_omitted]
+    timed = [dag for dag in dags if dag.is_scheduled]
     if not timed:
         moments |= {"next": "logical_date", "prev": "logical_date"}
     elif intervals and not any(dag.schedule in ("@once", "@continuous") for dag in timed):
@@ -52,8 +52,8 @@ def _is_evenly_spaced(dag: Declaration, default_zone: str) -> bool:
     zone = default_zone if dag.schedule_zone is None else dag.schedule_zone
     if not schedule or not zone or zone.upper() != "UTC":
         return False
-    cron = parse_cron(schedule)
+    cron = parse_cron(schedule_text(schedule))
     if cron is None or len(cron.days) < 31 or len(cron.months) < 12:
-        return schedule in _EVEN_PRESETS
+        return False
     minutes = [(day * 24 + time.hour) * 60 + time.minute for day in cron.weekdays for time in cron.times()]
     return len({later - earlier for earlier, later in pairwise([*minutes, minutes[0] + _WEEK])}) == 1

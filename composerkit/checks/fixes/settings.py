@@ -6,7 +6,7 @@ import yaml
 
 from composerkit.catalog import Target
 from composerkit.catalog.files import Version, version_of
-from composerkit.catalog.options import described_versions, later_names, options_in, options_of
+from composerkit.catalog.options import described_versions, options_in, options_of, successor_in
 from composerkit.checks.fixes.source import LINE_END, Patch, without_item
 
 # These became another setting, or took another unit, so the old value may not fit.
@@ -19,8 +19,8 @@ Pair = tuple[yaml.Node, yaml.Node]
 
 def new_name(option: str, target: Target) -> str | None:
     """Where the target has the option under another name, with the same meaning."""
-    known = options_of(target).types
-    new = None if option in known else next((name for name in later_names(option) if name in known), None)
+    options = options_of(target)
+    new = None if option in options.types else successor_in(options, option)
     return None if new is None or _NOT_THE_SAME.fullmatch(new) else new
 
 

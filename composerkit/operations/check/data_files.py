@@ -4,7 +4,6 @@ from collections.abc import Iterable
 
 from composerkit.checks.dags.discovery import Files
 from composerkit.core.errors import Failure
-from composerkit.core.threads import run_all
 from composerkit.sources.content import held_file
 from composerkit.sources.model import SourceFile
 from composerkit.storage.base import Store
@@ -43,6 +42,5 @@ class DataFiles:
         size = sum(new.values()) + sum(file.content.size for file in self.files.values())
         if len(objects) > MOST_IN_A_FOLDER or size > MOST_BYTES:
             return False
-        for found, data in zip(new, run_all(store.read_bytes, list(new), store.workers), strict=True):
-            self.files[found] = held_file(found, data)
+        self.files |= {found: held_file(found, data) for found, data in store.read_many(list(new)).items()}
         return True

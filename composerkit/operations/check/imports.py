@@ -34,10 +34,9 @@ def probe(
     *,
     beside: Neighbours | None = None,
     preview: PreviewRequest | None = None,
-    describe: bool = False,
 ) -> Probe:
     """Imports any tree under the environment's Airflow, with its settings. `preview` asks for the next runs too."""
-    return Prober(progress, tells_timing=False, describe=describe).probe(env, files, beside or Neighbours(), preview)
+    return Prober(progress, tells_timing=False).probe(env, files, beside or Neighbours(), preview)
 
 
 class Prober:

@@ -1,19 +1,17 @@
 """What else is in an environment's bucket: other owners' live files, and objects that nobody owns."""
 
 from collections.abc import Collection
-from contextlib import suppress
 
 from msgspec import Struct
 
 from composerkit.checks.deep.pools import LivePools
 from composerkit.checks.deep.verdict import Neighbour
-from composerkit.core.threads import run_all
 from composerkit.releases.formats.manifest import Config
 from composerkit.releases.packs.unpacking import read_files
 from composerkit.releases.view import Bucket
 from composerkit.sources.content import held_file
 from composerkit.sources.model import SourceFile
-from composerkit.storage.base import NotFound, Store
+from composerkit.storage.base import Store
 
 _PARSED = ("dags/", "plugins/")
 _LARGEST_FILE = 2_000_000  # beyond this it is a jar or data, not something that a DAG reads as it loads
@@ -54,11 +52,7 @@ def read_neighbours(
     ]
     strays = sorted(strays, key=lambda name: not name.endswith((".py", ".airflowignore")))[:_MOST_UNOWNED]
 
-    def read(name: str) -> None:
-        with suppress(NotFound):
-            contents[name] = bucket.store.read_bytes(name)
-
-    run_all(read, strays, bucket.store.workers)
+    contents |= bucket.store.read_many(strays)
     return Neighbours(
         {name: held_file(name, data) for name, data in sorted(contents.items())},
         owners,

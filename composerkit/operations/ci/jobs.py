@@ -13,7 +13,7 @@ from pathlib import Path
 import psutil
 
 from composerkit.core.data.files import hide_from_git, scratch_folder
-from composerkit.core.errors import Failure, Refusal, WrongUsage, shell_status
+from composerkit.core.errors import NO_TESTS, Failure, Refusal, WrongUsage, shell_status
 from composerkit.definitions import Project
 from composerkit.definitions.project import FOLDER
 from composerkit.sources import ci
@@ -23,7 +23,6 @@ from composerkit.sources.git.command import Git, git_root
 PYTHON = (sys.executable, "-P", "-m")  # a module in the project must not stand in for the toolkit's
 KIT = (*PYTHON, "composerkit")
 CHECKED = "--skip-deep-check"  # an earlier stage has run it
-NO_TESTS = 5  # pytest's exit code
 _USES_AIRFLOW = re.compile(rb"(?:import |from |importorskip\(.)airflow\b")
 
 

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from composerkit.core.threads import background
 from composerkit.core.wording import some
 from composerkit.definitions.model import Environment
-from composerkit.releases.formats.layout import is_under, requirements_name
+from composerkit.releases.formats.layout import requirements_name
 from composerkit.releases.formats.manifest import Config, FileVersion, Lineage, Manifest, Work
 from composerkit.releases.formats.state import Origin, Owner
 from composerkit.releases.planning.plan import WRITES, FilePlan, WantedFiles
@@ -41,7 +41,7 @@ def undone_by(
     env: Environment, owner: Owner, live: Manifest, origin: Origin, plan: FilePlan, config: Config, who: str
 ) -> list[Undone]:
     """Work is merged if this commit or the default branch has its commit or, as after a squash, its bytes."""
-    touched, reset = {*plan.named(*WRITES, "remove")}, _changed_settings(live.config, config).keys()
+    touched, reset = {*plan.named(*WRITES, "remove")}, live.config.changes_to(config).keys()
     others = [work for work in _work_in(owner, live) if work.who != who]
     others = [work for work in others if not (touched.isdisjoint(work.files) and reset.isdisjoint(work.settings))]
     others = [work for work in others if work.dirty or not origin.contains(work.commit)]
@@ -71,7 +71,7 @@ def lineage_of(env: Environment, owner: Owner, live: Manifest, wanted: WantedFil
     # Dropping a file that this history never had is nobody's work.
     can_tell = removed and has_commit(env.root, origin.commit)
     ours = written | (_committed(env, live, [origin.commit], removed) if can_tell else set())
-    reset = _changed_settings(live.config, wanted.config)
+    reset = live.config.changes_to(wanted.config)
     settings = _as_written(env, reset, wanted.config)
     own = Work(who, origin.commit, tuple(sorted(ours)), origin.branch, origin.dirty, settings)
     work = [own] if ours or settings else []
@@ -112,11 +112,6 @@ def precedes_live(origin: Origin, live: Origin, owner: Owner, lineage: Lineage |
 
 def _differs(live: Manifest, name: str, sha256: str) -> bool:
     return name not in live.files or live.files[name].content.sha256 != sha256
-
-
-def _changed_settings(live: Config, wanted: Config) -> dict[str, tuple[str, ...]]:
-    """By a name for people, the keys of each setting that is added, changed or removed."""
-    return {".".join(keys): keys for keys, _ in live.by_keys().items() ^ wanted.by_keys().items()}
 
 
 def _as_written(env: Environment, settings: Mapping[str, tuple[str, ...]], config: Config) -> dict[str, FileVersion]:
@@ -163,7 +158,4 @@ def _committed(env: Environment, live: Manifest, tips: list[str], names: Collect
 def _places(env: Environment, name: str) -> Iterator[str]:
     if name == requirements_name(env.owner) and env.requirements and env.requirements.is_relative_to(env.root):
         yield env.requirements.relative_to(env.root).as_posix()
-    for source in env.sources:
-        to = source.to.strip("/")
-        if is_under(name, to):
-            yield (source.path + name[len(to) :]).removeprefix("./")
+    yield from filter(None, (source.path_of(name) for source in env.sources))

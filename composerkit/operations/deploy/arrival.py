@@ -55,8 +55,7 @@ class Arrival:
         proof = "bundle" if self._release.number in in_bundle else "source" if shown or not names else None
         covered = ("dags/",) if bundled else ("dags/", layout.DATA)
         lacking = sorted(name for name in names if not (proof and name.startswith(covered)))
-        now, others = self._manifest.config.by_keys(), [old.config.by_keys() for old in self._earlier]
-        settings = sorted({".".join(keys) for old in others for keys, _ in old.items() ^ now.items()})
+        settings = sorted({name for old in self._earlier for name in old.config.changes_to(self._manifest.config)})
         return None if settings or lacking else proof, [*settings, *lacking]
 
     def serving(self, seen: ParseSnapshot, code: Mapping[str, str]) -> int | None:

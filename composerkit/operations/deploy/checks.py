@@ -10,6 +10,7 @@ from composerkit.checks.deep.pools import LivePools
 from composerkit.checks.deep.verdict import Probe, nothing_checked
 from composerkit.checks.definitions import silenced
 from composerkit.checks.definitions.packages import check_packages
+from composerkit.checks.diff.outcomes import new_faults
 from composerkit.core.data.files import scratch_folder
 from composerkit.core.errors import Failure, Refusal, refuse_errors
 from composerkit.core.findings import Finding, TaskFault, TaskFinding
@@ -77,8 +78,8 @@ def deep_check(
     with scratch_folder() as folder:
         live = _Live(context, files, replace(beside, pools=LivePools(pools.slots)), prober, folder)
         if any(isinstance(finding, TaskFinding) and finding.severity == "error" for finding in findings):
-            faults = live.faults()
-            findings = [_unless_new(finding, faults) for finding in findings]
+            new = dict(new_faults(live.rehearsed(), found))
+            findings = [_unless_new(finding, new) for finding in findings]
         warnings = refuse_errors(findings)
         return found, warnings, live.diff(Load(Side("this deploy", env, files), found)) if compares else None
 
@@ -105,28 +106,26 @@ class _Live:
             self._context.progress.warn(f"The plan cannot say what changes in the DAGs. {problem}")
             return None
 
-    def faults(self) -> set[tuple[str, TaskFault]]:
-        """It is rehearsed too, since a release records no findings."""
+    def rehearsed(self) -> Probe:
+        """A release records no findings."""
         env, progress = self._context.env, self._context.progress
         if self._context.state().owner(env.owner).live is None:
-            return set()
+            return Probe(findings=[])
         progress.note("Rehearsing the live release, to tell which of the faults are new")
         try:
             today = replace(self._side.env, image=env.image, airflow=env.airflow, image_packages=env.image_packages)
             side = replace(self._side, env=replace(today, pools={}))  # Airflow's own pools
-            findings = self._load(side).found.findings
+            return self._load(side).found
         except Failure as problem:
             progress.warn(f"The live release could not be rehearsed, so each fault counts as new. {problem}")
-            return set()
-        errors = (finding for finding in findings if isinstance(finding, TaskFinding) and finding.severity == "error")
-        return {(finding.rule, fault) for finding in errors for fault in finding.affects}
+            return Probe(findings=[])
 
 
-def _unless_new(finding: Finding, live: set[tuple[str, TaskFault]]) -> Finding:
+def _unless_new(finding: Finding, new_for: Mapping[TaskFinding, list[TaskFault]]) -> Finding:
     """An error that the live release has too becomes a warning."""
     if not isinstance(finding, TaskFinding) or finding.severity != "error":
         return finding
-    new = [f"`{each.dag}.{each.task}`" for each in finding.affects if (finding.rule, each) not in live]
+    new = [f"`{each.dag}.{each.task}`" for each in new_for.get(finding, ())]
     if not new:
         return replace(finding, severity="warning", message=f"{finding.message} The live release has this already.")
     if len(new) < len(finding.affects):

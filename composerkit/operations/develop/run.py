@@ -25,7 +25,7 @@ from composerkit.operations.develop.workspace import (
     call,
     describe_tree,
     new_airflow,
-    settings_of,
+    task_settings,
 )
 from composerkit.platforms.local.rehearsal import in_environment
 
@@ -77,7 +77,7 @@ class RunDag(Operation[Plan, Ran]):
         target_for(env)
         refuse_errors(self.context.tree.findings)
         connections = env.connections
-        unset = settings_of(env, connections, placeholders=False).unset
+        unset = task_settings(env, connections, placeholders=False).unset
         risk = f"{env.name} is protected, and the tasks can use its connections: {some(sorted(connections))}."
         return Plan(
             pending=True,
@@ -92,7 +92,7 @@ class RunDag(Operation[Plan, Ran]):
         with scratch_folder() as scratch:
             venv, tree = venv_for(env, context.progress), scratch / "gcs"
             lay_out(files, tree)
-            settings = settings_of(env, env.connections, placeholders=False)
+            settings = task_settings(env, env.connections, placeholders=False)
             environ = new_airflow(env, venv, settings, scratch, tree, context.progress)
             fixed = {*in_environment(env, env.variables), *env.stand_ins.variables}
             job = {

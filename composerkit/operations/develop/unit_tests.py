@@ -12,7 +12,7 @@ from composerkit.airflow.venvs.uv import run_uv
 from composerkit.airflow.venvs.venv import Venv, require_posix
 from composerkit.checks.dags.discovery import Files
 from composerkit.core.data.files import scratch_folder, write_atomically
-from composerkit.core.errors import Failure, refuse_errors
+from composerkit.core.errors import NO_TESTS, Failure, refuse_errors
 from composerkit.core.progress import Progress
 from composerkit.definitions import Environment
 from composerkit.operations.check.venv import venv_for
@@ -20,12 +20,11 @@ from composerkit.operations.develop.workspace import (
     call,
     describe_tree,
     new_airflow,
-    settings_of,
+    task_settings,
 )
 from composerkit.platforms.local.home import Home
 from composerkit.sources.scan import scan
 
-_NO_TESTS = 5  # pytest's exit code
 _IMPORTABLE = ("dags", "plugins")
 
 
@@ -38,7 +37,7 @@ def run_tests(env: Environment, args: Sequence[str], cwd: Path, progress: Progre
         airflow, home = venv_for(env, progress), Home(env.root, env.name)
         home.make()
         tree = home.path / "tree"
-        settings = settings_of(env, {} if env.protected else env.connections, placeholders=True)
+        settings = task_settings(env, {} if env.protected else env.connections, placeholders=True)
         with FileLock(home.path / "venv.lock"):
             _link(found.files, tree)
             venv = _stable_venv(env, airflow, Venv(home.path / "venv"), progress)
@@ -50,7 +49,7 @@ def run_tests(env: Environment, args: Sequence[str], cwd: Path, progress: Progre
         outcome = scratch / "outcome"
         plugin = ["-p", "composerkit_outcome", f"--composerkit-outcome={outcome}"]
         code = call([venv.python, "-m", "pytest", *plugin, *args], environ, cwd)
-        if code not in (0, _NO_TESTS):
+        if code not in (0, NO_TESTS):
             raise Failure(f"pytest ended with code {code}.")
         if code or (outcome.exists() and not outcome.read_text()):
             raise Failure("No test ran: pytest found none, or skipped them all.")

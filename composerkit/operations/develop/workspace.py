@@ -20,14 +20,12 @@ from composerkit.checks.dags.discovery import Files
 from composerkit.checks.deep.child import bucket_mount
 from composerkit.checks.deep.settings import dag_environ, filled
 from composerkit.core.data.files import write_atomically
-from composerkit.core.errors import Failure, shell_status
+from composerkit.core.errors import shell_status
 from composerkit.core.progress import Progress
 from composerkit.definitions import Environment
 from composerkit.definitions.references import unset_in
-from composerkit.operations.check.venv import target_for
-from composerkit.platforms.local.database import db_script
+from composerkit.platforms.local.database.schema import migrate
 from composerkit.platforms.local.home import Secrets
-from composerkit.platforms.local.processes.supervisor import last_lines
 from composerkit.platforms.local.rehearsal import as_applied, rehearsal_of
 
 _DATABASE = option_variable("database", "sql_alchemy_conn")
@@ -39,7 +37,7 @@ class Settings(Struct, frozen=True):
     unset: list[str]  # the references that this machine cannot fill in
 
 
-def settings_of(env: Environment, connections: Mapping[str, str], *, placeholders: bool) -> Settings:
+def task_settings(env: Environment, connections: Mapping[str, str], *, placeholders: bool) -> Settings:
     """Those of `up`, with these of the definition's connections."""
     applied = as_applied(replace(env, connections=dict(connections)), rehearsal=rehearsal_of(env) is not env)
     wanted = dag_environ(applied, runs_tasks=True)
@@ -64,7 +62,7 @@ def new_airflow(
     env: Environment, venv: Venv, settings: Settings, home: Path, tree: Path, progress: Progress
 ) -> dict[str, str]:
     """Fills `home`, and gives all the variables of a process that uses it."""
-    shutil.copyfile(_empty_database(env, venv, progress), home / "airflow.db")
+    shutil.copyfile(_empty_database(venv, progress), home / "airflow.db")
     _add_pools(env, home / "airflow.db")
     (home / "airflow.cfg").touch()
     secrets = Secrets()
@@ -86,25 +84,15 @@ def _add_pools(env: Environment, path: Path) -> None:
             database.execute(f"REPLACE INTO slot_pool ({', '.join(row)}) VALUES (:{', :'.join(row)})", row)
 
 
-def _empty_database(env: Environment, venv: Venv, progress: Progress) -> Path:
+def _empty_database(venv: Venv, progress: Progress) -> Path:
     """Migrated once, with none of the project's code or settings, and removed with the virtual environment."""
     if (kept := venv.path / "empty.db").exists():
         return kept
     progress.note("Creating Airflow's database; later runs copy it")
     with tempfile.TemporaryDirectory(dir=venv.path) as folder:
         home = Path(folder)
-        done = subprocess.run(
-            [venv.python, "-I", db_script.__file__, "migrate"],
-            input=json.dumps({"command": "migrate" if target_for(env).airflow >= (2, 7) else "upgrade"}),
-            env=venv.environ() | folder_environ(home, home, {}) | {_DATABASE: f"sqlite:///{home / 'new.db'}"},
-            cwd=home,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            text=True,
-            errors="replace",
-        )
-        if done.returncode:
-            raise Failure(f"Airflow could not set up its database:\n{last_lines(done.stdout)}")
+        environ = venv.environ() | folder_environ(home, home, {}) | {_DATABASE: f"sqlite:///{home / 'new.db'}"}
+        migrate(venv, environ)
         with closing(sqlite3.connect(home / "new.db")) as database:
             database.execute("PRAGMA wal_checkpoint(TRUNCATE)")  # so that the one file is all of it
         (home / "new.db").replace(kept)

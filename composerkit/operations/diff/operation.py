@@ -58,7 +58,7 @@ class Diff(Struct, frozen=True, kw_only=True):
 
 
 def diff(context: Context, *, base: str | None = None, release: int | None = None, files_only: bool = False) -> Diff:
-    new, beside = working_tree(context.env, context.tree), Neighbours()
+    new, beside = working_tree(context.env, tree=context.tree), Neighbours()
     has_bucket = base is None and context.platform.has_bucket
     commit = None if base is None else merge_base(new.env.root, base)
     with scratch_folder() as folder:

@@ -8,13 +8,12 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from composerkit.checks.definitions.ignored_values import requirements_to_ship
 from composerkit.core.errors import Failure, refuse_errors
-from composerkit.core.threads import run_all
 from composerkit.core.wording import some
 from composerkit.definitions import Environment, Project
 from composerkit.definitions.requirements.reader import parse_requirements, read_requirements
 from composerkit.operations.common.context import Context
+from composerkit.operations.sync.operation import with_requirements
 from composerkit.platforms import kind_of
 from composerkit.releases.drift import drift_of
 from composerkit.releases.formats.layout import requirements_name
@@ -43,12 +42,10 @@ class Side(Struct, frozen=True):
     by_hand: list[str] = []  # the objects that the bucket no longer holds as the release has them
 
 
-def working_tree(env: Environment, tree: Tree, name: str = "the working tree") -> Side:
+def working_tree(env: Environment, name: str = "the working tree", tree: Tree | None = None) -> Side:
+    tree = tree or scan(env.root, env.sources)
     refuse_errors(tree.findings)
-    files = dict(tree.files)
-    if env.requirements and (data := requirements_to_ship(env)) is not None:
-        files[requirements_name(env.owner)] = held_file(requirements_name(env.owner), data)
-    return Side(name, env, files)
+    return Side(name, env, with_requirements(env, tree))
 
 
 def commit_side(new: Side, ref: str, scratch: Path) -> Side:
@@ -61,7 +58,7 @@ def commit_side(new: Side, ref: str, scratch: Path) -> Side:
             return Side(
                 name, new.env, {}, notes=[f"{name.capitalize()} does not define {new.env.name}, so all is new."]
             )
-        side = working_tree(env, scan(env.root, env.sources), name)
+        side = working_tree(env, name)
     except Failure as problem:
         failure = Failure(f"Nothing was compared, since {name} cannot be read: {problem}")
         failure.findings = problem.findings
@@ -123,7 +120,7 @@ def with_hand_edits(context: Context, live: Side, new: Side) -> Side:
         n: Content("", "", "", each.size) for n, each in there.items() if n not in files and each.size > LARGEST_READ
     }
     wanted = [name for name in there if name not in files and name not in unread]
-    files |= dict(zip(wanted, map(held_file, wanted, run_all(store.read_bytes, wanted, store.workers)), strict=True))
+    files |= {name: held_file(name, data) for name, data in store.read_many(wanted).items()}
     if not edited:
         return live
     note = f"Changed in the bucket by hand, or by a deploy that did not finish: {some(sorted(edited))}."

@@ -7,7 +7,6 @@ from msgspec.structs import replace
 
 from composerkit.catalog.options import options_of
 from composerkit.checks.analysis.declarations import Declaration
-from composerkit.checks.dags.discovery import option
 from composerkit.checks.dags.rules.ignore_lines import ignore_findings, ignore_flips
 from composerkit.checks.definitions.overrides.options import Setting, settings_of
 from composerkit.checks.definitions.overrides.read_only import read_only_findings
@@ -33,7 +32,7 @@ def _old_defaults(
     draft: Draft, before: Environment, after: Environment, dags: list[Declaration]
 ) -> Iterator[tuple[str, str, str]]:
     files = draft.files_of(before)
-    timed = [dag for dag in dags if dag.schedule is not None or dag.schedule_omitted]
+    timed = [dag for dag in dags if dag.is_scheduled]
     if timed:
         yield "scheduler.create_cron_data_intervals", "true", "runs keep the dates that Airflow 2 gave them"
     if any(not isinstance(dag.schedule, str) for dag in timed):
@@ -52,17 +51,17 @@ def move_options(draft: Draft, env: Environment) -> None:
     for old, setting in by_name.items():
         if not (new := new_name(old, env.target)) or not (file := draft.editable(env.root / setting.location.file)):
             continue
-        overrides, twin = OverrideFixes(draft.text(file)), by_name.get(new)
-        readers = [peer for peer in draft.peers if option(peer, *_parts(old)) is not None and _reads(peer, setting)]
+        overrides, successor = OverrideFixes(draft.text(file)), by_name.get(new)
+        readers = [peer for peer in draft.peers if peer.option(*_parts(old)) is not None and _reads(peer, setting)]
         is_needed = any(peer.target is None or new not in options_of(peer.target).types for peer in readers)
-        if twin is None and is_needed:
+        if successor is None and is_needed:
             if value := overrides.written(old):
                 _add(draft, env, new, value, f"the new name of {old}")
         elif not is_needed and all(_is_allowed(peer, new, setting.value, setting.location.file) for peer in readers):
-            if twin is None and all(option(peer, *_parts(new)) is None for peer in readers):
+            if successor is None and all(peer.option(*_parts(new)) is None for peer in readers):
                 patches = overrides.rename(old, new) if overrides.written(new) is None else None
             else:
-                is_spare = all(option(peer, *_parts(new)) == option(peer, *_parts(old)) for peer in readers)
+                is_spare = all(peer.option(*_parts(new)) == peer.option(*_parts(old)) for peer in readers)
                 patches = overrides.remove(old) if is_spare else None
             if patches:
                 draft.edit(file, Edit(f"the option `{old}`", patches))

@@ -14,12 +14,11 @@ from composerkit.operations.check.other_owners import Neighbours
 from composerkit.operations.common.context import Context
 from composerkit.operations.diff.loads import Load, load
 from composerkit.operations.diff.operation import Diff, diff_loads
-from composerkit.operations.diff.sides import Side, commit_side, working_tree
+from composerkit.operations.diff.sides import commit_side, working_tree
 from composerkit.operations.env.upgrade import targets
 from composerkit.operations.fix.definition import add_providers, keep_behaviour, move_options
 from composerkit.operations.fix.draft import Draft
 from composerkit.operations.fix.operation import Fix, FixPlan, peers_in
-from composerkit.sources.scan import scan
 
 
 class FixedForUpgrade(Struct, frozen=True):
@@ -63,7 +62,7 @@ class FixForUpgrade(Fix[FixedForUpgrade]):
         # Without a commit, the old side is there only until the first file is written.
         old = None
         if self._deep and not self.context.checkout:
-            old = load(_side_of(before, "the files as they were"), Neighbours(), self.context.progress)
+            old = load(working_tree(before, "the files as they were"), Neighbours(), self.context.progress)
         originals = self.write(plan).originals
         after = targets.running(Project(before.root).load(before.name), target)
         findings, found, why = check_environments([after])[0], None, None
@@ -92,15 +91,11 @@ class FixForUpgrade(Fix[FixedForUpgrade]):
         return found
 
     def _compare(self, old: Load | None, after: Environment) -> tuple[Load, Load, Diff]:
-        side, progress = _side_of(after), self.context.progress
+        side, progress = working_tree(after), self.context.progress
         with scratch_folder() as folder:
             old = old or load(commit_side(side, "HEAD", folder), Neighbours(), progress)
             new = load(side, Neighbours(), progress)
             return old, new, diff_loads(old, new, Neighbours(), previews=False)
-
-
-def _side_of(env: Environment, name: str = "the working tree") -> Side:
-    return working_tree(env, scan(env.root, env.sources), name)
 
 
 def _is_news(finding: Finding, known: set[tuple[str, str]]) -> bool:

@@ -4,17 +4,16 @@ A sync that breaks one is refused. In an emergency one clash must not block the 
 """
 
 from collections.abc import Collection, Iterator
-from contextlib import suppress
 
 from msgspec.structs import replace
 
 from composerkit.airflow.settings import variable_of
-from composerkit.core.threads import run_all
+from composerkit.checks.analysis.parsing import has_quoted
 from composerkit.core.wording import some
 from composerkit.releases.formats.manifest import Config, File, Manifest
 from composerkit.releases.planning.planner import files_inside_files
 from composerkit.releases.view import BucketView, matches
-from composerkit.storage.base import NotFound, Store
+from composerkit.storage.base import Store
 from composerkit.worker.settings import environ_of
 
 
@@ -68,16 +67,11 @@ def _doubts(store: Store, view: BucketView, owner: str, past: Manifest, files: d
     names |= {name for name in unknown & files.keys() if not matches(view.objects[name], files[name].content)}
     yield names | _in_the_way(files, unknown), f"{some(unreadable)} may deploy it"
 
-    def text_of(name: str) -> bytes:
-        with suppress(NotFound):
-            return store.read_bytes(name)
-        return b""
-
     if returning := past.dags.keys() - live.dags.keys():
         modules = [name for name in unknown - files.keys() if name.startswith("dags/") and name.endswith(".py")]
-        texts = run_all(text_of, modules, store.workers)
+        texts = store.read_many(modules).values()
         for dag_id in sorted(returning):
-            if any(f"{quote}{dag_id}{quote}".encode() in text for text in texts for quote in "'\""):
+            if any(has_quoted(text, dag_id) for text in texts):
                 yield [past.dags[dag_id].file], f"{some(unreadable)} may use the DAG id `{dag_id}`"
 
 

@@ -127,10 +127,7 @@ class Sync(Publish):
         findings = refuse_errors(
             [*release_findings(context), *_bucket_among_sources(env, tree), *silenced(env, tree.findings)]
         )
-        files = dict(tree.files)
-        if env.requirements and (data := requirements_to_ship(env)) is not None:
-            relative = relative_name(env.requirements, env.root)
-            files[layout.requirements_name(env.owner)] = held_file(relative, data, env.requirements)
+        files = with_requirements(env, tree)
         checkout, committed = commit.result()
         found = Difference() if committed is None else settings.compare(committed, applied=False, files=tree.files)
         if committed is not None and env.generate and (env.protected or not env.is_local):
@@ -192,6 +189,15 @@ class Sync(Publish):
         if not is_on_disk(file, target.write):
             self._stale = True
             raise Changed(f"{file.relative} changed while it was read.")
+
+
+def with_requirements(env: Environment, tree: Tree) -> dict[str, SourceFile]:
+    """All the files of a release."""
+    files = dict(tree.files)
+    if env.requirements and (data := requirements_to_ship(env)) is not None:
+        relative = relative_name(env.requirements, env.root)
+        files[layout.requirements_name(env.owner)] = held_file(relative, data, env.requirements)
+    return files
 
 
 def mapped_prefixes(env: Environment) -> tuple[str, ...]:

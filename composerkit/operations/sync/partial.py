@@ -1,7 +1,6 @@
 """Ship some files of the project over the live release, and leave the rest of it as it is."""
 
 import os
-import posixpath
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -71,19 +70,16 @@ class PartialSync(Sync):
         )
 
     def _shipped_from(self, path: str) -> set[str]:
-        return {name for name, file in self.files.items() if path == "." or is_under(file.relative, path)}
+        return {name for name, file in self.files.items() if _is_at(file.relative, path)}
 
     def _gone_from(self, path: str) -> set[str]:
         """Where sources nest, a live file counts as the innermost one's."""
         sources = sorted(self.context.env.sources, key=lambda source: -len(source.to.strip("/")))
         folders = [source for source in sources if (self.context.env.root / source.path).is_dir()]
-        gone = set()
-        for name in self._live - self.files.keys():
-            if source := next((each for each in folders if is_under(name, each.to.strip("/"))), None):
-                was = posixpath.normpath(source.path + name.removeprefix(source.to.strip("/")))
-                if path == "." or is_under(was, path):
-                    gone.add(name)
-        return gone
+        places = {
+            name: filter(None, (each.path_of(name) for each in folders)) for name in self._live - self.files.keys()
+        }
+        return {name for name, found in places.items() if (was := next(found, None)) and _is_at(was, path)}
 
     def _syntax_findings(self, names: list[str]) -> list[Finding]:
         named = {name for path in self._paths for name in self._shipped_from(path)}
@@ -96,3 +92,7 @@ class PartialSync(Sync):
 
     def _noted(self, plan: ReleasePlan) -> State:
         return plan.view.state  # with no file to change, the live files stay those of their own commit
+
+
+def _is_at(file: str, path: str) -> bool:
+    return path == "." or is_under(file, path)

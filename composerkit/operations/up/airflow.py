@@ -8,7 +8,7 @@ from pathlib import Path
 import psutil
 from msgspec.structs import replace
 
-from composerkit.airflow.settings import airflow_environ
+from composerkit.airflow.settings import LOG_READER, airflow_environ, option_of
 from composerkit.airflow.venvs.packages import TOOLKIT_PYTHON, Recipe
 from composerkit.airflow.venvs.venv import Venv, ensure_venv
 from composerkit.checks.deep.settings import dag_environ
@@ -130,7 +130,7 @@ class LocalAirflow(Processes):
         settings = {name: value for name, value in declared.items() if name not in aside}
         resolve(" ".join([*settings.values(), *variables.values()]))  # names all that are unset at once
         if aside and not self._recipe:
-            self._progress.note(f"Not applied on this machine: {', '.join(map(_as_written, aside))}")
+            self._progress.note(f"Not applied on this machine: {', '.join(option_of(name) or name for name in aside)}")
 
         # A shipped wheel's path is part of the recipe, so every tree is seen under one name.
         link(seen := self._home.airflow / "preparing", tree)
@@ -206,19 +206,11 @@ class LocalAirflow(Processes):
     def _wiring_of(self, node: str, settings: Mapping[str, str] = {}) -> dict[str, str]:
         folders = airflow_options(self._home.releases(node), self._wiring.major, self._bucket)
         logs = {
-            "logging": {
-                "logging_config_class": "composerkit.logs.airflow_ui.LOGGING_CONFIG",
-                "remote_logging": "False",
-            },
+            "logging": {"logging_config_class": LOG_READER, "remote_logging": "False"},
             "composerkit": {"logs": str(self._log_place)},
         }
-        return airflow_environ(folders, {}, {}) | airflow_environ(logs, {}, {}) | self._wiring.fixed(node, settings)
+        return airflow_environ(folders | logs, {}, {}) | self._wiring.fixed(node, settings)
 
     def _announce(self, **changes: object) -> None:
         self._running = replace(self._running, **changes)
         self._home.announce(self._running)
-
-
-def _as_written(variable: str) -> str:
-    _, *option = variable.split("__", 2)
-    return ".".join(option).lower() if variable.startswith("AIRFLOW__") else variable

@@ -39,7 +39,7 @@ def describe(live: Live, inherited: Environment, variables: Mapping[str, str | N
         own = _own({name: MASK if text is None else text for name, text in entries.items()}, base)
         for name, value in own.items():
             if value is not None and _may_be_secret(kind, name, value):
-                references.append(name if kind == "env" else re.sub(r"\W|^(?=\d)", "_", name, flags=re.ASCII).upper())
+                references.append(name if kind == "env" else _as_variable(name))
                 own[name] = f"${{env:{references[-1]}}}"
         return own
 
@@ -58,7 +58,7 @@ def describe_objects(pools: Iterable[Pool], connections: Mapping[str, Json], inh
     references: list[str] = []
 
     def reference(*words: str) -> str:
-        name = re.sub(r"\W|^(?=\d)", "_", "_".join(words), flags=re.ASCII).upper()
+        name = _as_variable("_".join(words))
         while name in references:
             name += "_"
         references.append(name)
@@ -94,6 +94,10 @@ def describe_objects(pools: Iterable[Pool], connections: Mapping[str, Json], inh
             own_connections[name] = {key: without_secrets(fields[key], name, key) for key in FIELDS if key in fields}
     document = {"pools": own_pools, "connections": own_connections}
     return ImportedKeys({key: value for key, value in document.items() if value}, references)
+
+
+def _as_variable(name: str) -> str:
+    return re.sub(r"\W|^(?=\d)", "_", name, flags=re.ASCII).upper()
 
 
 def _own(live: Mapping[str, str], base: Mapping[str, str]) -> Json:

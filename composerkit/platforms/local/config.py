@@ -6,6 +6,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from composerkit.airflow.settings import (
+    PASSWORD_OR_SESSION,
     airflow_environ,
     env_lines,
     folder_environ,
@@ -99,9 +100,7 @@ class Wiring(Struct, frozen=True, kw_only=True):
             standalone = str(not self.on_sqlite)
             options["scheduler"] = parsing | {"dag_dir_list_interval": "1", "standalone_dag_processor": standalone}
             options["webserver"] = {"web_server_host": LOOPBACK, "web_server_port": str(self.port), "workers": "1"}
-            options["api"] = {
-                "auth_backends": "airflow.api.auth.backend.basic_auth,airflow.api.auth.backend.session",
-            }
+            options["api"] = {"auth_backends": PASSWORD_OR_SESSION}
         else:
             options["dag_processor"] = parsing | {"refresh_interval": "1", "bundle_refresh_check_interval": "1"}
             options["api"] = {"host": LOOPBACK, "port": str(self.port), "workers": "1"}

@@ -85,10 +85,12 @@ class Home:
             return None
         import psutil
 
+        from composerkit.platforms.local.processes.reaper import is_alive
+
         try:
             process = psutil.Process(found.pid)
             # A process's start time is derived from the boot time, which moves a little when the clock is set.
-            alive = abs(process.create_time() - found.started) < 30 and process.status() != psutil.STATUS_ZOMBIE
+            alive = abs(process.create_time() - found.started) < 30 and is_alive(process)
         except psutil.Error:
             return None
         return found if alive else None

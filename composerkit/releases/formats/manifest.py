@@ -68,6 +68,10 @@ class Config(Struct, frozen=True, omit_defaults=True):
             level[names[-1]] = value
         return config
 
+    def changes_to(self, other: "Config") -> dict[str, tuple[str, ...]]:
+        """By a name for people, the keys of each setting that is added, changed or removed."""
+        return {".".join(keys): keys for keys, _ in self.by_keys().items() ^ other.by_keys().items()}
+
     def by_keys(self) -> dict[tuple[str, ...], str]:
         """Each value under its keys in a definition."""
         values: dict[tuple[str, ...], str] = {("env", name): value for name, value in self.env.items()}

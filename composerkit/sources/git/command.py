@@ -9,6 +9,8 @@ from typing import cast
 
 from composerkit.core.errors import Failure
 
+# Set by a git hook, for the project's own repository. They would mislead git in any other.
+HOOK_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
 # English for the one message that is matched, no lock that a user's own git could run into, and answers at once.
 _SETTINGS = {"LC_ALL": "C", "GIT_OPTIONAL_LOCKS": "0", "GIT_FLUSH": "1", "GIT_LITERAL_PATHSPECS": "0"}
 

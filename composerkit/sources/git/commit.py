@@ -37,7 +37,7 @@ class Difference(Struct):
 
 
 def read_commit_tree(root: Path, commit: str, *, modes: bool = True) -> "CommitTree":
-    return CommitTree(root, commit, _entries(Git(root, "ls-tree", "-r", "-z", commit).output()), modes=modes)
+    return CommitTree(root, commit, tree_entries(Git(root, "ls-tree", "-r", "-z", commit).output()), modes=modes)
 
 
 class CommitTree:
@@ -117,7 +117,7 @@ class CommitTree:
         while parts:
             here = posixpath.normpath(f"{here}/{parts.pop(0)}")
             if here.startswith("../") and here not in self._entries:
-                self._entries |= _entries(Git(self._root, "ls-tree", "-z", self._commit, "--", here).output(0, 128))
+                self._entries |= tree_entries(Git(self._root, "ls-tree", "-z", self._commit, "--", here).output(0, 128))
             mode, blob = self._entries.get(here, ("", ""))
             if mode == SUBMODULE and not self._enter(here, blob, found):
                 return None
@@ -155,7 +155,7 @@ class CommitTree:
         if listing is None or listing.status():
             found.absent.add(path)
             return False
-        self._entries |= {f"{path}/{name}": entry for name, entry in _entries(listing.output()).items()}
+        self._entries |= {f"{path}/{name}": entry for name, entry in tree_entries(listing.output()).items()}
         self._entered[path] = Git(folder, "rev-parse", "HEAD").output(0, 128).strip() == commit
         return True
 
@@ -228,7 +228,7 @@ def is_on_disk(file: SourceFile, also: Callable[[bytes], object] | None = None) 
     return digest.hexdigest() == file.content.sha256
 
 
-def _entries(listing: str) -> dict[str, tuple[str, str]]:
+def tree_entries(listing: str) -> dict[str, tuple[str, str]]:
     rows = (row.partition("\t") for row in listing.split("\0") if row)
     return {path: (about[:6], about.rpartition(" ")[2]) for about, _, path in rows}
 

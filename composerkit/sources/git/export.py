@@ -4,9 +4,8 @@ from pathlib import Path
 
 from composerkit.core.errors import Failure, WrongUsage
 from composerkit.sources import ci
-from composerkit.sources.git.command import Git, git_root, repository_prefix
-
-_NAME_A_REPOSITORY = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")  # as in a hook
+from composerkit.sources.git.command import HOOK_VARIABLES, Git, git_root, repository_prefix
+from composerkit.sources.git.commit import SUBMODULE, tree_entries
 
 
 def merge_base(root: Path, ref: str) -> str:
@@ -25,14 +24,13 @@ def export(root: Path, commit: str, folder: Path) -> Path:
     """With the submodules that are checked out here. Gives the place of `root` in the new folder."""
 
     def git(*args: str) -> str:
-        return Git(folder, "-c", "core.hooksPath=/dev/null", *args, unset=_NAME_A_REPOSITORY).output()
+        return Git(folder, "-c", "core.hooksPath=/dev/null", *args, unset=HOOK_VARIABLES).output()
 
     top = git_root(root) or root
     folder.mkdir(parents=True, exist_ok=True)
     git("clone", "--quiet", "--shared", "--no-checkout", "--", str(top), ".")
     git("checkout", "--quiet", "--detach", commit)
-    for row in git("ls-tree", "-r", "-z", commit).split("\0"):
-        about, _, path = row.partition("\t")
-        if about.startswith("160000") and (top / path / ".git").exists():
-            export(top / path, about.split()[2], folder / path)
+    for path, (mode, its_commit) in tree_entries(git("ls-tree", "-r", "-z", commit)).items():
+        if mode == SUBMODULE and (top / path / ".git").exists():
+            export(top / path, its_commit, folder / path)
     return folder / repository_prefix(root)

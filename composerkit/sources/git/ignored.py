@@ -6,10 +6,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Self
 
-from composerkit.sources.git.command import Git, git_root, in_repository
-
-# Set by a git hook, for the project's own repository. They would mislead git inside a submodule.
-_HOOK_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
+from composerkit.sources.git.command import HOOK_VARIABLES, Git, git_root, in_repository
 
 
 class Ignores(ExitStack):
@@ -54,7 +51,7 @@ class Ignores(ExitStack):
         return repository if repository and repository.is_sound() else None
 
     def _open(self, folder: str) -> "_Repository":
-        return _Repository(folder, () if folder == self._root else _HOOK_VARIABLES, self)
+        return _Repository(folder, () if folder == self._root else HOOK_VARIABLES, self)
 
 
 class _Repository:

@@ -15,7 +15,7 @@ from composerkit.operations.check.venv import venv_for
 from composerkit.operations.env.upgrade.composer import pausing
 from composerkit.platforms.composer.platform import ComposerPlatform
 from composerkit.platforms.local.cluster import prepare_home
-from composerkit.platforms.local.database.schema import Database, Migration, Schema
+from composerkit.platforms.local.database.schema import Database, Schema
 from composerkit.platforms.local.home import Home
 from composerkit.platforms.local.processes.servers import start_postgres
 from composerkit.platforms.local.processes.supervisor import Supervisor
@@ -101,13 +101,13 @@ def test_history_is_kept_from_2_10_to_2_11_to_3_3_and_a_failed_migration_is_undo
         database.execute("DROP TABLE dag_version")
 
     # One that is killed restores nothing itself: `up` refuses the database, and the next run starts from the backup.
-    def wreck(self):
+    def wreck(*_):
         with closing(sqlite3.connect(path)) as database:
             database.execute("DROP TABLE task_instance")
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(Migration, "migrate", wreck)
+        patch.setattr("composerkit.platforms.local.database.schema.migrate", wreck)
         patch.setattr("composerkit.platforms.local.database.backups.Backups.put_back", lambda *_: None)
         patch.setattr("composerkit.platforms.local.database.backups.Backups.end", lambda _: None)
         project.run("env", "upgrade", "local", "--to", "3.3", "--skip-deep-check", exit_code=130)

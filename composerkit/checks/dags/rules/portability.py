@@ -8,13 +8,12 @@ from collections.abc import Iterator, Sequence
 from composerkit.airflow.settings import variable_variable
 from composerkit.checks.analysis.lookups import Read, template_reads
 from composerkit.checks.analysis.parsing import parse
-from composerkit.checks.dags.discovery import option
+from composerkit.checks.dags.discovery import TEMPLATE_ENDINGS
 from composerkit.checks.dags.program import Program
 from composerkit.core.findings import Finding, Location, warning
 from composerkit.core.wording import some
 from composerkit.definitions.model import Environment
 
-_TEMPLATES = (".sql", ".sh", ".bash", ".hql")
 _TEMPLATE_NAME = re.compile(rb"""[/'"]([\w.-]+\.(?:sql|sh|bash|hql))['"]""")
 _SET_BY_THE_PLATFORM = re.compile(
     r"(AIRFLOW|COMPOSER|KUBERNETES|GOOGLE|CLOUDSDK|SQL|PYTHON)\w*"
@@ -34,7 +33,7 @@ def variable_findings(program: Program, env: Environment, peers: Sequence[Enviro
         if _declares(env, read):
             continue
         having = tuple(peer.name for peer in peers if read.key in getattr(peer, read.section))
-        from_a_backend = read.section == "variables" and option(env, "secrets", "backend")
+        from_a_backend = read.section == "variables" and env.option("secrets", "backend")
         if having or (read.raises and not from_a_backend):
             lacking = tuple(peer.name for peer in peers if peer.sources == env.sources and not _declares(peer, read))
             gaps[read.section, having, lacking or (env.name,)].setdefault(
@@ -68,7 +67,7 @@ def _reads(program: Program) -> Iterator[tuple[str, Read]]:
 
 def _templates(program: Program) -> list[str]:
     """SQL and shell files that a module names. The others may be for people to run by hand."""
-    names = [name for name in program.files if name.startswith("dags/") and name.endswith(_TEMPLATES)]
+    names = [name for name in program.files if name.startswith("dags/") and name.endswith(TEMPLATE_ENDINGS)]
     sources = (program.files[name].read() for name in program.modules if names)
     named = {found.decode() for source in sources for found in _TEMPLATE_NAME.findall(source)}
     return [name for name in names if name.rpartition("/")[2] in named]

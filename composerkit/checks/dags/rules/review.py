@@ -8,8 +8,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from composerkit.checks.analysis.declarations import may_hide_a_schedule
 from composerkit.checks.analysis.imports import python_files
-from composerkit.checks.analysis.names import has_hidden_arguments
 from composerkit.checks.analysis.parsing import parse
 from composerkit.checks.dags.discovery import Files, airflow_version, loaded_files
 from composerkit.checks.dags.program import FactCache, Program
@@ -40,8 +40,8 @@ class Reviewer:
         self._shared: dict[object, tuple[Program, list[Finding]]] = {}
 
     def findings(self, files: Files, env: Environment) -> list[Finding]:
-        core = env.overrides.get("core", {})
-        key = env.sources, env.target, core.get("dag_ignore_file_syntax"), core.get("dag_discovery_safe_mode")
+        syntax, safe_mode = env.option("core", "dag_ignore_file_syntax"), env.option("core", "dag_discovery_safe_mode")
+        key = env.sources, env.target, syntax, safe_mode
         if key not in self._shared:
             program = Program(files, loaded_files(files, env), self._facts)
             found = [*self._linted(program, env), *_of_the_files(program, env)]
@@ -87,11 +87,11 @@ def _air_findings(program: Program, names: list[str], env: Environment) -> Itera
 
 
 def _may_give_a_schedule(source: bytes, line: int) -> bool:
-    """Ruff looks only for the keyword, and so misses `DAG(**kwargs)` and a schedule that is given by position."""
+    """Ruff looks only for the keyword."""
     nodes = ast.walk(tree) if (tree := parse(source)) else ()
     calls = (node for node in nodes if isinstance(node, ast.Call) and node.lineno == line)
     named = (call for call in calls if ast.unparse(call.func).lower().endswith("dag"))
-    return any(has_hidden_arguments(call) or len(call.args) > 2 for call in named)
+    return any(map(may_hide_a_schedule, named))
 
 
 def _of_the_files(program: Program, env: Environment) -> list[Finding]:

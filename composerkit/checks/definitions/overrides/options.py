@@ -6,16 +6,17 @@ from collections.abc import Iterator
 import msgspec
 from msgspec import Struct
 
+from composerkit.airflow.settings import is_true, option_of
 from composerkit.catalog import Target
 from composerkit.catalog.options import (
     Options,
     described_versions,
     earlier_names,
     is_described,
-    later_names,
     options_in,
     options_of,
     plain_option,
+    successor_in,
 )
 from composerkit.core.findings import Finding, Location, did_you_mean, error, warning
 from composerkit.definitions import Environment
@@ -48,21 +49,16 @@ class Setting(Struct, frozen=True):
 
     @property
     def is_true(self) -> bool:
-        return self.value.strip().lower() in ("t", "true", "1")
+        return is_true(self.value)
 
 
 def option_named(keys: tuple[str, ...]) -> str | None:
     """The option that `overrides.SECTION.OPTION` or `env.AIRFLOW__SECTION__OPTION` stands for."""
-    if keys[0] == "overrides":
-        return ".".join(keys[1:])
-    if not keys[1].upper().startswith("AIRFLOW__"):
-        return None
-    found = re.fullmatch(r"airflow__(\w+?)__(\w+)", keys[1].lower())
-    return f"{found[1]}.{found[2]}" if found else None
+    return ".".join(keys[1:]) if keys[0] == "overrides" else option_of(keys[1])
 
 
 def settings_of(env: Environment) -> list[Setting]:
-    variables = ((name, value, option_named(("env", name))) for name, value in env.env.items())
+    variables = ((name, value, option_of(name)) for name, value in env.env.items())
     return [Setting(option, value, env.where("env", name), name) for name, value, option in variables if option] + [
         Setting(f"{section}.{option}", value, env.where("overrides", section, option))
         for section, options in env.overrides.items()
@@ -100,7 +96,7 @@ def _known_to_airflow(setting: Setting, target: Target, by_name: dict[str, Setti
         yield from _wrong_value(setting, name, target)
     elif plain in options.sensitive and plain in options.types:
         return
-    elif new := _successor(name, options) or (plain != name and _successor(plain, options, name[len(plain) :])):
+    elif new := successor_in(options, name) or successor_in(options, plain, name[len(plain) :]):
         is_read = name in options.still_read or plain in options.still_read
         if new in by_name and by_name[new].value.strip().lower() != setting.value.strip().lower():
             message = f"`{name}` is the old name of `{new}`, which has another value at {by_name[new].location}."
@@ -129,10 +125,6 @@ def _is_third_party(name: str, options: Options) -> bool:
     if did_you_mean(section, {*sections, "kubernetes"}):
         return False
     return f"core.{option}" not in options.types and f"scheduler.{option}" not in options.types
-
-
-def _successor(name: str, options: Options, suffix: str = "") -> str | None:
-    return next((new + suffix for new in later_names(name) if new in options.types), None)
 
 
 def _guess(name: str, options: Options) -> str:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Iterator
 from fnmatch import fnmatchcase
 
+from composerkit.airflow.settings import option_of
 from composerkit.catalog.options import described_versions, earlier_names, later_names, options_in, plain_option
 from composerkit.catalog.restrictions import Limit, blocked_options, restrictions
 from composerkit.checks.definitions.overrides.options import Setting, number_in, option_named
@@ -99,7 +100,7 @@ def _out_of_range(limit: Limit, by_name: dict[str, Setting]) -> Iterator[Finding
 def _pattern(entry: str) -> str:
     """`section.option` from any way of writing it. A section alone means all of it."""
     entry = entry.strip().lower()
-    entry = option_named(("env", entry)) or re.sub(r"^\[(\w+)\]\s*(?=\w)", r"\1.", entry).replace("-", ".", 1)
+    entry = option_of(entry) or re.sub(r"^\[(\w+)\]\s*(?=\w)", r"\1.", entry).replace("-", ".", 1)
     return entry if "." in entry else f"{entry}.*"
 
 

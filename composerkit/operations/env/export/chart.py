@@ -7,7 +7,7 @@ from typing import Literal
 import yaml
 from msgspec import Struct
 
-from composerkit.airflow.settings import airflow_environ, option_variable
+from composerkit.airflow.settings import LOG_READER, PASSWORD_OR_SESSION, airflow_environ, option_variable
 from composerkit.airflow.venvs.packages import TOOLKIT_PYTHON
 from composerkit.catalog import Target
 from composerkit.catalog.files import version_of
@@ -84,7 +84,7 @@ class Chart(Struct, frozen=True, kw_only=True):
     def _environ(self) -> dict[str, str]:
         """The definition's own settings are not here: they come with each release."""
         options = airflow_options(Path(_RELEASES), self.major, self.bucket)
-        options["logging"] = {"logging_config_class": "composerkit.logs.airflow_ui.LOGGING_CONFIG"}
+        options["logging"] = {"logging_config_class": LOG_READER}
         options["composerkit"] = {"logs": self.logs}
         if self.major >= 3:
             options["dag_processor"]["refresh_interval"] = "10"
@@ -96,7 +96,7 @@ class Chart(Struct, frozen=True, kw_only=True):
             }
         else:
             options["scheduler"] = {"dag_dir_list_interval": "10"}
-            options["api"] = {"auth_backends": "airflow.api.auth.backend.basic_auth,airflow.api.auth.backend.session"}
+            options["api"] = {"auth_backends": PASSWORD_OR_SESSION}
         return airflow_environ(options, {"UV_CACHE_DIR": f"{_VOLUME}/uv"}, {})
 
     def _components(self) -> dict[str, Values]:

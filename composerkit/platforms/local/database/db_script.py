@@ -44,10 +44,12 @@ def _set_admin(user: str, password: str) -> None:
         connection.execute(update, {"quick": quick, "user": user})
 
 
-def _migrate(command: str) -> None:
+def _migrate() -> None:
+    from airflow import __version__
+
     sqlalchemy = importlib.import_module("sqlalchemy")
     sqlalchemy.event.listen(sqlalchemy.pool.Pool, "connect", _keep_foreign_keys_off)
-    _airflow("db", command)
+    _airflow("db", "upgrade" if __version__.startswith("2.6.") else "migrate")
 
 
 def _keep_foreign_keys_off(connection: object, _: object) -> None:
@@ -73,6 +75,7 @@ def _count(answer: str, tables: list[str]) -> None:
 
 
 if __name__ == "__main__":
+    del sys.path[0]  # the modules beside this one must not hide a package
     actions: dict[str, Any] = {
         "probe": _probe,
         "admin": _set_admin,

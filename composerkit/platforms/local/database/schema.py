@@ -105,23 +105,19 @@ class Schema:
             if (path and not path.exists()) or self._run_script("probe") == db_script.EMPTY_DATABASE:
                 progress.note("Creating Airflow's database")
                 self.database.forget()
-                self.migrate()
+                migrate(self.venv, self._environ)
             elif not (path or self.database.contents()):
                 # A scheduler here would run that Airflow's DAGs, retire those that it lacks and change its Variables.
                 raise Refusal(
                     f"the database holds an Airflow that `up {self.database.home.name}` did not set up at this "
                     "address; it is untouched. Name an empty one."
                 )
-            elif self._run(CHECK_SCHEMA, check=False):
+            elif _run(self.venv, self._environ, CHECK_SCHEMA, check=False):
                 raise Refusal(f"the database holds the tables of another Airflow than {self.airflow}; it is untouched.")
             self.record(airflow=self.airflow)
         if self._version < (3,) and not self.contents().has_admin:
             self._run_script("admin", user=USER, password=self.database.home.secrets().password)
             self.record(has_admin=True)
-
-    def migrate(self) -> None:
-        """Brings the database to this Airflow's schema, whatever it had."""
-        self._run_script("migrate", command="migrate" if self._version >= (2, 7) else "upgrade")
 
     def contents(self) -> SchemaRecord:
         return self.database.contents() or SchemaRecord(airflow=self.airflow)
@@ -130,21 +126,28 @@ class Schema:
         self.database.home.write(self.database.record_name, replace(self.contents(), **changes))
 
     def _run_script(self, action: str, **arguments: object) -> int:
-        return self._run(["-P", db_script.__file__, action], json.dumps(arguments))
+        return _run(self.venv, self._environ, [db_script.__file__, action], arguments)
 
-    def _run(self, args: list[str], given: str = "", *, check: bool = True) -> int:
-        done = subprocess.run(
-            [str(self.venv.python), *args],
-            input=given.encode(),
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            env=self._environ,
-            cwd=self.database.home.airflow,
-        )
-        if check and done.returncode not in (0, db_script.EMPTY_DATABASE):
-            said = done.stdout.decode(errors="replace")
-            raise Failure(f"Airflow {self.airflow} could not set up its database:\n{last_lines(said)}")
-        return done.returncode
+
+def migrate(venv: Venv, environ: Mapping[str, str]) -> None:
+    """Brings the database that `environ` names to this Airflow's schema, whatever it had."""
+    _run(venv, environ, [db_script.__file__, "migrate"])
+
+
+def _run(
+    venv: Venv, environ: Mapping[str, str], args: list[str], given: Mapping[str, object] = {}, *, check: bool = True
+) -> int:
+    done = subprocess.run(
+        [str(venv.python), *args],
+        input=json.dumps(given).encode(),
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        env=environ,
+        cwd=environ["AIRFLOW_HOME"],
+    )
+    if check and done.returncode not in (0, db_script.EMPTY_DATABASE):
+        raise Failure(f"Airflow could not set up its database:\n{last_lines(done.stdout.decode(errors='replace'))}")
+    return done.returncode
 
 
 _HISTORY = ("dag_run", "task_instance", "variable")
@@ -155,8 +158,8 @@ class Migration(Schema):
         """The caller keeps a backup: a failure leaves the database half migrated."""
         before = self._counts()
         self.record(airflow=self.airflow, migrating=True)
-        self.migrate()
-        self._run(CHECK_SCHEMA)
+        migrate(self.venv, self._environ)
+        _run(self.venv, self._environ, CHECK_SCHEMA)
         after = self._counts()
         if lost := [f"{before[name] - after[name]} of {name}" for name in _HISTORY if after[name] < before[name]]:
             raise Failure(f"The migration to Airflow {self.airflow} lost rows: {', '.join(lost)}.")

@@ -9,17 +9,16 @@ from composerkit.airflow.rest.client import AirflowApi
 from composerkit.airflow.rest.connection import Missing
 from composerkit.airflow.rest.parsing import ParseSnapshot, ParseWatcher, object_name
 from composerkit.airflow.rest.records import REQUESTS_AT_ONCE, DagInfo
+from composerkit.catalog.images import MONITORING_DAG_ID
 from composerkit.core.errors import Failure
 from composerkit.core.threads import run_all
 from composerkit.core.wording import duration, some
 from composerkit.operations.env.upgrade.plan import DueRun
 from composerkit.platforms.composer.platform import ComposerPlatform
 
-_MONITORING = "airflow_monitoring"  # Composer's health metric depends on its runs
-
 
 def dags_in(airflow: AirflowApi) -> list[DagInfo]:
-    return [dag for dag in airflow.dags() if dag.dag_id != _MONITORING]
+    return [dag for dag in airflow.dags() if dag.dag_id != MONITORING_DAG_ID]
 
 
 def active_in(airflow: AirflowApi) -> list[str]:

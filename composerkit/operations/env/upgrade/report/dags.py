@@ -7,8 +7,8 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from composerkit.checks.analysis.facts import read_facts
 from composerkit.checks.dags.discovery import Files
+from composerkit.checks.dags.inventory import declared_at
 from composerkit.checks.dags.rules.ignore_lines import ignore_flips
 from composerkit.checks.dags.rules.review import Reviewer
 from composerkit.checks.deep.records import PreviewedRun
@@ -93,11 +93,6 @@ def new_since(before: Iterable[Finding], after: Iterable[Finding]) -> list[Findi
     return [finding for finding in after if key(finding) not in known]
 
 
-def _declared_at(files: Files, name: str, dag_id: str) -> Location:
-    dags = read_facts(name, files[name].read()).dags
-    return Location(files[name].relative, next((dag.line for dag in dags if dag.dag_id == dag_id), 0))
-
-
 class DagReview(Struct, frozen=True):
     """Each method gives findings, and adds to the report's lists."""
 
@@ -163,7 +158,7 @@ class DagReview(Struct, frozen=True):
         found = diff_loads(Load(old, before), Load(new_side, after), Neighbours(), previews=False)
         for dag in (dag for dag in found.dags if dag.status == "removed"):
             message = f"{self.after.target} no longer finds the DAG `{dag.dag_id}` in this file, and shows no error."
-            yield error("dag-vanishes", message, _declared_at(files, dag.file, dag.dag_id))
+            yield error("dag-vanishes", message, declared_at(files, dag.file, dag.dag_id))
         if is_the_project:
             self.report.outcomes = found.outcomes if started else list(map(_not_compared, found.outcomes))
             self.report.changes = [
@@ -182,7 +177,7 @@ class DagReview(Struct, frozen=True):
         for dag_id, names in sorted(changed.items()):
             timing = ScheduleChange(dag_id, _timing(before, dag_id), _timing(after, dag_id))
             self.report.schedule_changes.append(timing)
-            where = _declared_at(files, after.dags[dag_id].file, dag_id)
+            where = declared_at(files, after.dags[dag_id].file, dag_id)
             for name in ["schedule"] if "schedule" in names else names:
                 yield warning(_SCHEDULE_RULES[name], _told(name, timing, before.details[dag_id].timetable), where)
 
