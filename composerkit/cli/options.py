@@ -88,6 +88,17 @@ exit_code_option = click.option(
 verbose_option = click.option("--verbose", "-v", "verbose", is_flag=True, help="Show long lists in full.")
 
 
+follow_run_option = click.option(
+    "--wait", is_flag=True, help="Print each task as it changes until the run ends, and exit with 1 if it fails."
+)
+run_timeout_option = click.option(
+    "--timeout",
+    type=click.FloatRange(0, min_open=True),
+    metavar="SECONDS",
+    help="Like --wait, but exit with 1 after this long. The run goes on.",
+)
+
+
 def _parse_conf(ctx: click.Context, param: click.Parameter, text: str | None) -> dict[str, Any] | None:
 
     try:

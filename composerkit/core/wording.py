@@ -26,3 +26,7 @@ def duration(seconds: float) -> str:
 
 def without_colours(text: str) -> str:
     return re.sub(r"\x1b\[[\d;]*m", "", text)
+
+
+def without_links(markdown: str) -> str:
+    return re.sub(r"\[([^]]+)\]\([^)]+\)", r"\1", markdown)

@@ -1,7 +1,6 @@
 """The JSON Schema of a definition, for completion in editors."""
 
 import json
-import re
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
@@ -9,6 +8,7 @@ from msgspec import Struct
 
 from composerkit.catalog.images import known_images
 from composerkit.catalog.options import described_versions
+from composerkit.core.wording import without_links
 from composerkit.definitions.keys import is_block, keys_of
 from composerkit.definitions.model import OWNER, Environment, TextOrJson
 
@@ -57,7 +57,7 @@ def _schema(kind: Any) -> Schema:
 def _block(block: type[Struct]) -> Schema:
     """Nothing is required, because any key may come from the other file."""
     properties = {
-        name: {"description": re.sub(r"\[([^]]+)\]\([^)]+\)", r"\1", key.description)} | _schema(key.kind)
+        name: {"description": without_links(key.description)} | _schema(key.kind)
         for name, key in keys_of(block).items()
     }
     return _MAP | {"properties": properties, "patternProperties": {"^x-": {}}, "additionalProperties": False}

@@ -73,7 +73,11 @@ class TaskInstance(Struct, frozen=True, kw_only=True):
 
     @property
     def name(self) -> str:
-        return f"{self.task_id}[{self.map_index}]" if self.map_index >= 0 else self.task_id
+        return task_name(self.task_id, self.map_index)
+
+
+def task_name(task_id: str, map_index: int) -> str:
+    return f"{task_id}[{map_index}]" if map_index >= 0 else task_id
 
 
 class Pool(Struct, frozen=True, kw_only=True):

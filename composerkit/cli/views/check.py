@@ -14,7 +14,7 @@ from composerkit.cli.output import say, show_findings, show_problem
 from composerkit.cli.progress import TerminalProgress
 from composerkit.cli.signals import stop_on_signal
 from composerkit.cli.style import Styled, width_of
-from composerkit.core.errors import Failure, Refusal
+from composerkit.core.errors import Failure
 from composerkit.core.findings import Finding
 from composerkit.core.wording import counted
 from composerkit.operations.check.operation import CheckResult
@@ -60,7 +60,7 @@ def show_watch(root: Path, names: Sequence[str], *, deep: bool, strict: bool, ve
                     click.echo(msgspec.json.encode(result))
                 else:
                     show_check(result, verbose=verbose or strict)
-                code = Refusal.exit_code if result.errors or (strict and result.warnings) else 0
+                code = result.exit_code(strict=strict)
             progress.note(f"{time.strftime('%H:%M:%S')} Watching for changes. Ctrl-C stops.")
     return code
 

@@ -4,6 +4,7 @@ from composerkit.cli.output import say, show_warnings
 from composerkit.cli.views.base import View
 from composerkit.cli.views.check import show_folded
 from composerkit.cli.views.diff.text import show_changes, show_lines, show_outcomes
+from composerkit.core.findings import count_errors
 from composerkit.core.wording import counted, some
 from composerkit.operations.common.operation import R
 from composerkit.operations.fix.for_upgrade import FixedForUpgrade
@@ -46,6 +47,6 @@ class UpgradeFixView(FixView[FixedForUpgrade]):
         if result.left:
             say("\nLeft for a person:")
             show_folded(result.left, verbose=self._verbose)
-        errors = sum(finding.severity == "error" for finding in result.left)
+        errors = count_errors(result.left)
         left = f"{counted(errors, 'error')} and {counted(len(result.left) - errors, 'warning')}"
         say(f"Left on {result.to}: {left}. No environment was changed.")

@@ -1,6 +1,5 @@
 """One rule's entry in the catalogue, for `check --explain`."""
 
-import re
 import sys
 
 import msgspec
@@ -9,6 +8,7 @@ from composerkit.catalog.rules import find_rule, near_miss
 from composerkit.cli.output import say, show_json
 from composerkit.cli.style import Styled, state, width_of, wrapped
 from composerkit.core.errors import WrongUsage
+from composerkit.core.wording import without_links
 
 
 def show_rule(name: str, *, as_json: bool) -> None:
@@ -21,7 +21,7 @@ def show_rule(name: str, *, as_json: bool) -> None:
     say(Styled(name, "bold"), " ", state(rule.level, f"({rule.level})"))
     about = [f'About the group "{group.title}":', group.introduction, *filter(None, group.notes.split("\n\n"))]
     for markdown in (rule.finds, f"What to do: {rule.fix}", *about):
-        text = re.sub(r"\[([^]]+)\]\([^)]+\)", r"\1", markdown)
+        text = without_links(markdown)
         say()
         if text.startswith(("|", "- ")):
             say(text, wrap=not text.startswith("|"))

@@ -15,7 +15,7 @@ from composerkit.checks.deep.verdict import Coverage, nothing_checked
 from composerkit.checks.definitions import check_definition, silenced
 from composerkit.checks.definitions.packages import check_packages
 from composerkit.checks.definitions.rule_names import unknown_rule_findings
-from composerkit.core.errors import Failure, WrongUsage
+from composerkit.core.errors import Failure, Refusal, WrongUsage
 from composerkit.core.findings import Finding, count_errors, has_errors, in_order, warning
 from composerkit.core.progress import SILENT, Progress
 from composerkit.core.threads import background
@@ -42,6 +42,9 @@ class CheckResult(Struct, frozen=True):
     warnings: int
     findings: list[Finding]
     coverage: dict[str, Coverage] = {}  # by environment, for those whose DAGs were imported
+
+    def exit_code(self, *, strict: bool) -> int:
+        return Refusal.exit_code if self.errors or (strict and self.warnings) else 0
 
 
 def check(

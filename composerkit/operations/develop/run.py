@@ -9,6 +9,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from composerkit.airflow.rest.records import task_name
 from composerkit.airflow.settings import variable_variable
 from composerkit.airflow.venvs.venv import require_posix
 from composerkit.checks.dags.discovery import loaded_files
@@ -48,10 +49,26 @@ class TaskResult(Struct, frozen=True):
     place: str | None = None  # the innermost frame in the project
     source: str | None = None
 
+    @property
+    def name(self) -> str:
+        return task_name(self.task, self.map_index)
+
 
 class Ran(Struct, frozen=True):
     dag: str
     tasks: list[TaskResult]
+
+    @property
+    def failure(self) -> str | None:
+        if failed := [task.name for task in self.tasks if task.state == "failed"]:
+            return f"{some(failed)} failed in {self.dag}."
+        if not self.tasks:
+            return f"Nothing ran: {self.dag} has no such task at this date. See its start and end dates, and --date."
+        if stuck := [task.name for task in self.tasks if task.state not in ("success", "skipped", "removed")]:
+            return f"{some(stuck)} could not run. A task that is mapped over another's result needs the whole DAG."
+        if not any(task.state == "success" for task in self.tasks):
+            return "Nothing ran: every task was skipped."
+        return None
 
 
 class _Report(Struct, frozen=True):

@@ -7,7 +7,6 @@ import msgspec
 from composerkit.cli.options import current_project, dry_run_option, environment_argument, example, json_option
 from composerkit.cli.output import show_json
 from composerkit.cli.runner import Runner, with_runner
-from composerkit.core.errors import Refusal
 from composerkit.operations.common.guards import GUARDS
 
 
@@ -112,8 +111,7 @@ def command(
     elif not report_only:
         show_check(result, verbose=verbose or strict)
         show_annotations(result.findings, project.root)
-    if result.errors or (strict and result.warnings):
-        click.get_current_context().exit(Refusal.exit_code)
+    click.get_current_context().exit(result.exit_code(strict=strict))
 
 
 def _fix(names: Sequence[str], runner: Runner) -> dict[str, object]:

@@ -8,15 +8,8 @@ from composerkit.cli.runner import Runner, with_runner
 @options.environment_argument()
 @click.argument("dag")
 @click.option("--run", "run_id", metavar="ID", help="Retry this run instead of the newest one that failed.")
-@click.option(
-    "--wait", is_flag=True, help="Print each task as it changes until the run ends, and exit with 1 if it fails."
-)
-@click.option(
-    "--timeout",
-    type=click.FloatRange(0, min_open=True),
-    metavar="SECONDS",
-    help="Like --wait, but exit with 1 after this long. The run goes on.",
-)
+@options.follow_run_option
+@options.run_timeout_option
 @options.local_option
 @with_runner(options.dry_run_option, options.yes_option, options.json_option)
 def command(

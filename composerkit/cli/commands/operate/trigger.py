@@ -8,9 +8,11 @@ from composerkit.cli.options import (
     conf_option,
     environment_argument,
     example,
+    follow_run_option,
     json_option,
     load_environment,
     local_option,
+    run_timeout_option,
     yes_option,
 )
 from composerkit.cli.runner import Runner, with_runner
@@ -22,15 +24,8 @@ from composerkit.cli.runner import Runner, with_runner
 )
 @environment_argument()
 @click.argument("dag")
-@click.option(
-    "--wait", is_flag=True, help="Print each task as it changes until the run ends, and exit with 1 if it fails."
-)
-@click.option(
-    "--timeout",
-    type=click.FloatRange(0, min_open=True),
-    metavar="SECONDS",
-    help="Like --wait, but exit with 1 after this long. The run goes on.",
-)
+@follow_run_option
+@run_timeout_option
 @conf_option
 @click.option(
     "--unpause",

@@ -8,7 +8,7 @@ from msgspec.structs import asdict, replace
 from composerkit.cli.output import say, show_findings, show_table, show_warnings
 from composerkit.cli.views.base import View
 from composerkit.cli.views.diff.text import show_changes, show_outcomes
-from composerkit.core.findings import Finding
+from composerkit.core.findings import Finding, count_errors
 from composerkit.core.wording import counted, utc
 from composerkit.operations.env.upgrade.plan import DueRun, UpgradePlan, UpgradeResult
 from composerkit.operations.env.upgrade.targets import Targets
@@ -55,7 +55,7 @@ class UpgradeView(View[UpgradePlan, UpgradeResult]):
             told = [each if each.status == "not_compared" else replace(each, reasons=[]) for each in report.outcomes]
             show_outcomes(told, verbose=verbose, err=err)
         if report.findings or (report.route != "none" and not report.resumed):
-            errors = sum(finding.severity == "error" for finding in report.findings)
+            errors = count_errors(report.findings)
             warnings = len(report.findings) - errors + len(report.warnings)
             skipped = "".join(f" Not checked: {what}." for what in report.skipped)
             line(f"Found {counted(errors, 'error')} and {counted(warnings, 'warning')}.{skipped}")
