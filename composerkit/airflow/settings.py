@@ -1,6 +1,7 @@
 """The environment variables that Airflow runs with: under `up`, in the deep check and on a worker."""
 
 import json
+import os
 import re
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
@@ -111,6 +112,12 @@ def _quoted(value: str) -> str:
     if "'" not in value:
         return f"'{value}'"
     return '"' + re.sub(r'(["\\`$])', r"\\\1", value) + '"'
+
+
+def put_first(environ: Mapping[str, str], name: str, folder: Path) -> dict[str, str]:
+    """With the folder at the start of a variable such as PATH."""
+    rest = (part for part in environ.get(name, "").split(os.pathsep) if part and part != str(folder))
+    return {**environ, name: os.pathsep.join([str(folder), *rest])}
 
 
 def without_airflow(environ: Mapping[str, str]) -> dict[str, str]:

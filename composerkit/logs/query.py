@@ -1,7 +1,7 @@
 """What a reader asks for, and what it gets."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import UTC, datetime, timedelta
 from operator import attrgetter
 from typing import Any
@@ -67,6 +67,16 @@ class Query(Struct, frozen=True, kw_only=True):
     @property
     def severities(self) -> tuple[str, ...]:
         return SEVERITIES[SEVERITIES.index(self.severity) :]
+
+    def matcher(self) -> Callable[[str, datetime, str], bool]:
+        """Tests an entry's severity, time and text, where no service does."""
+        severities, since, until, wanted = self.severities, self.since, self.until, (self.text or "").casefold()
+        return lambda severity, time, text: (
+            severity in severities
+            and (not since or time >= since)
+            and (not until or time <= until)
+            and (not wanted or wanted in text.casefold())
+        )
 
 
 def execution_date(run: str) -> str | None:

@@ -72,21 +72,21 @@ class SourceFile(Struct, frozen=True, gc=False):
             return stream.read()
 
 
-HomeReason = Literal["ignored", "secret", "credentials", "link", "packages"]
+LeftOutReason = Literal["ignored", "secret", "credentials", "link", "packages"]
 
 
-class StayedHome(Struct, frozen=True, gc=False):
+class LeftOut(Struct, frozen=True, gc=False):
     """A file that its source selects, and that is left out by default. A folder's `path` and `name` end in a slash."""
 
     path: str  # relative to the project, and fit to print
     name: str  # the object that it would have been
-    reason: HomeReason
+    reason: LeftOutReason
 
 
 class Tree(Struct, frozen=True):
     files: dict[str, SourceFile]  # by object name
     findings: list[Finding]
-    stayed_home: tuple[StayedHome, ...] = ()  # without caches and the like
+    left_out: tuple[LeftOut, ...] = ()  # without caches and the like
 
 
 class Checkout(Struct, frozen=True, kw_only=True):

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from composerkit.core.findings import Finding, error, in_order, warning
 from composerkit.sources.git.ignored import Ignores
-from composerkit.sources.model import Source, SourceFile, StayedHome, Tree
+from composerkit.sources.model import LeftOut, Source, SourceFile, Tree
 from composerkit.sources.reader import SourceReader
 from composerkit.sources.selection import walk
 from composerkit.sources.selection.walk import Selected, Walk, place, relative_to
@@ -31,16 +31,14 @@ def select(root: Path, sources: Iterable[Source]) -> "Selection":
     with Ignores(top) as ignores:
         walks = [Walk(top, source, findings, ignores) for source in sources]
         selected = _select(top, walks, findings)
-    return Selection(top, selected, findings, [each for one in walks for each in one.stayed_home])
+    return Selection(top, selected, findings, [each for one in walks for each in one.left_out])
 
 
 class Selection:
     """A scan's first step. The names come quickly, so a caller can ask the bucket about them while files are read."""
 
-    def __init__(
-        self, root: str, selected: dict[str, Selected], findings: list[Finding], left: list[StayedHome]
-    ) -> None:
-        self._root, self._selected, self._findings, self._stayed_home = root, selected, findings, left
+    def __init__(self, root: str, selected: dict[str, Selected], findings: list[Finding], left: list[LeftOut]) -> None:
+        self._root, self._selected, self._findings, self._left_out_so_far = root, selected, findings, left
         self.names = sorted(selected)
 
     def find(self, name: str) -> Path | None:
@@ -72,9 +70,9 @@ class Selection:
             cache.update(reader.readings)
         return Tree(files, in_order(findings), self._left_out(set(relatives.values())))
 
-    def _left_out(self, shipped: set[str]) -> tuple[StayedHome, ...]:
+    def _left_out(self, shipped: set[str]) -> tuple[LeftOut, ...]:
         """One source may ship what another leaves."""
-        left = (each for each in self._stayed_home if each.name not in self._selected and each.path not in shipped)
+        left = (each for each in self._left_out_so_far if each.name not in self._selected and each.path not in shipped)
         return tuple(dict.fromkeys(left))
 
 

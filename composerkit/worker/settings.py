@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from composerkit.airflow.losses import losses
 from composerkit.airflow.settings import airflow_environ, env_lines, variable_of
-from composerkit.core.errors import Failure, Refusal
+from composerkit.core.errors import Failure
 from composerkit.releases.formats.manifest import Config
 
 ENV_FILE = "airflow.env"
@@ -73,10 +73,8 @@ def values_in(env_file: bytes) -> dict[str, str]:
 def _resolved(name: str, value: str, environ: Mapping[str, str]) -> str:
     if "${" not in value:
         return value
-    from composerkit.definitions.references import REFERENCE, resolve
+    from composerkit.definitions.references import resolve, unset_in
 
-    try:
-        return resolve(value, environ)
-    except Refusal:
-        unset = ", ".join(sorted(set(REFERENCE.findall(value)) - environ.keys()))
-        raise Failure(f"The release takes {name} from {unset}, which is not set for `pull`. Set it there.") from None
+    if unset := ", ".join(sorted(unset_in(value, environ))):
+        raise Failure(f"The release takes {name} from {unset}, which is not set for `pull`. Set it there.")
+    return resolve(value, environ)

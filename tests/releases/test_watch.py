@@ -104,7 +104,7 @@ def test_deleting_files_one_at_a_time_meets_the_mass_delete_guard(project, watch
 def test_an_ignored_file_stays_home_until_the_ignore_file_changes(project, watching):
     project.commit({"dags/a.py": dag("a"), "dags/b.txt": "", ".gitignore": "b.txt"})
     watch = watching()
-    assert watch.release()["stayed_home"] == [{"path": "dags/b.txt", "reason": "ignored"}]
+    assert watch.release()["left_out"] == [{"path": "dags/b.txt", "reason": "ignored"}]
     assert "dags/b.txt" not in live(project.bucket)
     project.write({".gitignore": ""})
     eventually(lambda: "dags/b.txt" in live(project.bucket))

@@ -6,12 +6,13 @@ import re
 import shutil
 import sys
 import time
+from collections.abc import Mapping
 from pathlib import Path
 
 import msgspec
 from filelock import FileLock, Timeout
 
-from composerkit.airflow.settings import without_airflow
+from composerkit.airflow.settings import put_first, without_airflow
 from composerkit.airflow.venvs.packages import TOOLKIT, Recipe, cut_off
 from composerkit.airflow.venvs.uv import index_environ, run_uv
 from composerkit.catalog.images import pin_lines
@@ -42,8 +43,10 @@ class Venv(msgspec.Struct, frozen=True):
 
     def environ(self) -> dict[str, str]:
         """This process's variables with the environment activated, and nothing of another Airflow."""
-        path = os.pathsep.join([str(self.bin), os.environ.get("PATH", os.defpath)])
-        return without_airflow(os.environ) | {"PATH": path, "VIRTUAL_ENV": str(self.path)}
+        return self.activated({"PATH": os.defpath} | without_airflow(os.environ))
+
+    def activated(self, environ: Mapping[str, str]) -> dict[str, str]:
+        return put_first(environ, "PATH", self.bin) | {"VIRTUAL_ENV": str(self.path)}
 
 
 def require_posix() -> None:

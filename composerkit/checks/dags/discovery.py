@@ -18,10 +18,6 @@ def airflow_version(env: Environment) -> Version | None:
     return env.target.airflow if env.target else None
 
 
-def option(env: Environment, section: str, name: str) -> str | None:
-    return env.option(section, name)
-
-
 def switch(env: Environment, section: str, key: str, *, default: bool) -> bool:
     value = env.option(section, key)
     return default if value is None else is_true(value)

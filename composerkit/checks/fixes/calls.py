@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 
 from composerkit.catalog import Target
+from composerkit.checks.analysis.declarations import omits_the_schedule
 from composerkit.checks.analysis.names import Function, argument, has_hidden_arguments, is_airflow, keyword
 from composerkit.checks.fixes.context_keys import defined_at
 from composerkit.checks.fixes.settings import first_with, new_name
@@ -74,8 +75,7 @@ def option_edits(module: Module, target: Target) -> Iterator[Edit]:
 def schedule_edits(module: Module) -> Iterator[Edit]:
     """A DAG that names no schedule runs daily on Airflow 2, and never on 3."""
     for call in module.calls:
-        is_plain = _is_dag(module, call.func) and not has_hidden_arguments(call) and len(call.args) < 3
-        if is_plain and not keyword(call, "schedule", "schedule_interval", "timetable") and _may_start(module, call):
+        if _is_dag(module, call.func) and omits_the_schedule(call) and _may_start(module, call):
             has_module = module.has_import("datetime", "datetime", call)
             patches = [] if has_module else module.with_import("datetime.timedelta", call)
             text = f"schedule={'datetime.' if has_module else ''}timedelta(days=1)"

@@ -5,10 +5,10 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 
 from composerkit.catalog.files import Version
-from composerkit.checks.analysis.imports import imported_names
+from composerkit.checks.analysis.imports import imported_names, local_name
 from composerkit.checks.analysis.names import statements
 from composerkit.checks.fixes.ruff_fixes import Move
-from composerkit.checks.fixes.source import Edit, Module, Patch
+from composerkit.checks.fixes.source import Edit, Module, Patch, import_line
 
 Import = ast.Import | ast.ImportFrom
 
@@ -59,7 +59,7 @@ def import_edits(module: Module, moves: Mapping[str, Move], is_exported: Callabl
     """Make one at a time, since each changes what the module's names stand for."""
     # `import airflow` comes last, so that `import airflow.a.b` is first to claim its uses.
     for statement, alias, path in sorted(airflow_imports(module), key=lambda each: each[2] == "airflow"):
-        local = alias.asname or alias.name.partition(".")[0]
+        local = local_name(alias)
         within = [moved for moved in moves if moved == path or moved.startswith(f"{path}.")]
         if not (within or _GONE.fullmatch(path)):
             continue
@@ -110,7 +110,7 @@ def _of_a_module(
         if to and module.is_free_for(to, name := to.rpartition(".")[2]) and all(map(module.is_placed, nodes)):
             patches = [module.replace(node, name) for node in nodes]
             if must_stay or path == "airflow" or len(found) > 1 or any(f"{o}.".startswith(f"{path}.") for o in others):
-                lines = [] if module.has_import(to, name, statement) else [_line(to, name)]
+                lines = [] if module.has_import(to, name, statement) else [import_line(to, name)]
                 patches.append(module.insert_before(statement, lines))
             else:
                 if others and len(module.bindings("airflow")) == 1:  # `import airflow.a.b` also binds `airflow`
@@ -124,17 +124,12 @@ def _edit(old: str, new: str, patches: list[Patch]) -> Edit:
     return Edit(f"`{old}`", patches, since, new)
 
 
-def _line(path: str, local: str) -> str:
-    package, _, name = path.rpartition(".")
-    return f"from {package} import {name}" + ("" if local == name else f" as {local}")
-
-
 def _replaced(module: Module, statement: Import, alias: ast.alias, path: str, local: str) -> list[Patch]:
     if module.has_import(path, local, statement) or _is_imported_beside(module, statement, path, local):
         return [_removed(module, statement, alias)]
     if len(statement.names) == 1 and "#" not in module.text(statement):
-        return [module.replace(statement, _line(path, local))]
-    return [module.insert_before(statement, [_line(path, local)]), _removed(module, statement, alias)]
+        return [module.replace(statement, import_line(path, local))]
+    return [module.insert_before(statement, [import_line(path, local)]), _removed(module, statement, alias)]
 
 
 def _is_imported_beside(module: Module, statement: Import, path: str, local: str) -> bool:

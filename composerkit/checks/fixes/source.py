@@ -9,6 +9,7 @@ from itertools import accumulate
 from msgspec import Struct
 
 from composerkit.catalog.files import Version
+from composerkit.checks.analysis.imports import local_name
 from composerkit.checks.analysis.names import Function, Names
 
 Located = ast.expr | ast.stmt | ast.keyword | ast.alias | ast.arg
@@ -144,16 +145,23 @@ class Module:
 
     def with_import(self, path: str, at: Located) -> list[Patch] | None:
         """What makes the path's last name usable there, or None if that name is taken."""
-        package, _, name = path.rpartition(".")
+        name = path.rpartition(".")[2]
         if not self.is_free_for(path, name):
             return None
         if self.has_import(path, name, at):
             return []
         first = next(node for node in self.tree.body if not _must_come_first(node))
-        return [self.insert_before(first, [f"from {package} import {name}" if package else f"import {name}"])]
+        return [self.insert_before(first, [import_line(path, name)])]
 
     def _begins_its_line(self, node: Located) -> bool:
         return not self.lines[node.lineno - 1][: node.col_offset].strip()
+
+
+def import_line(path: str, local: str) -> str:
+    package, _, name = path.rpartition(".")
+    return (f"from {package} import {name}" if package else f"import {name}") + (
+        "" if local == name else f" as {local}"
+    )
 
 
 def _bound_by(node: ast.AST) -> str | None:
@@ -163,7 +171,7 @@ def _bound_by(node: ast.AST) -> str | None:
         case ast.arg():
             return node.arg
         case ast.alias():
-            return node.asname or node.name.partition(".")[0]
+            return local_name(node)
         case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef() | ast.ExceptHandler():
             return node.name
     return None

@@ -8,11 +8,12 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 
 from composerkit.catalog import Target
 from composerkit.checks.analysis.declarations import Declaration
-from composerkit.checks.analysis.imports import modules_along
+from composerkit.checks.analysis.imports import module_name
 from composerkit.checks.analysis.names import keyword
 from composerkit.checks.analysis.parsing import compile_error, parse
-from composerkit.checks.dags.discovery import Files, loaded_files, option, switch
-from composerkit.checks.dags.program import Program
+from composerkit.checks.dags.discovery import TEMPLATE_ENDINGS, Files, loaded_files, switch
+from composerkit.checks.dags.inventory import default_zone
+from composerkit.checks.dags.program import FactCache, Program
 from composerkit.checks.fixes.calls import call_edits, factories_in, option_edits, past_edits, schedule_edits
 from composerkit.checks.fixes.context_keys import context_edits, uses_in
 from composerkit.checks.fixes.dates import MENTION, Dates, dates_for
@@ -24,7 +25,6 @@ from composerkit.definitions import Environment
 
 Allows = Callable[[str, Edit], bool]  # takes an object name
 
-_TEMPLATES = (".sql", ".sh", ".bash", ".hql")  # these may also be named in part, as in f"sql/{table}.sql"
 _NO_TEMPLATES = (".py", ".md", ".rst", ".zip")
 _IGNORES_THE_FIRST = "ignore_first_depends_on_past_by_default"
 _MOST_ROUNDS = 5  # a moved class may have a renamed argument, which Ruff sees only afterwards
@@ -50,7 +50,8 @@ class TreeFixer:
         assert before.target
         self._files, self._before, self._target, self._allows = files, before, target, allows
         self._was_on_2 = before.target.airflow < (3,)
-        self._program = Program(files, loaded_files(files, before), {})
+        facts: FactCache = {}
+        self._program = Program(files, loaded_files(files, before), facts)
         self.texts: dict[str, bytes] = {}
         self.made: dict[str, list[Edit]] = defaultdict(list)
         self.unreadable: list[str] = []
@@ -59,7 +60,7 @@ class TreeFixer:
             if not self._read(name, files[name].read().removeprefix(BOM_UTF8)):
                 self.unreadable.append(name)
         self._imported = {path for facts in self._program.modules.values() for _, path in facts.imports}
-        self._reaches = [self._reach(name) for name in self._program.loaded]
+        self._import_trees = [Program(files, {name}, facts).modules.keys() for name in self._program.loaded]
 
     @property
     def dags(self) -> list[Declaration]:
@@ -115,7 +116,7 @@ class TreeFixer:
             self._move(name, {path: move for path, move in wanted.items() if not move.still_works or modernises(name)})
 
     def _move(self, name: str, moves: dict[str, Move]) -> None:
-        path = name.partition("/")[2].removesuffix(".py").removesuffix("/__init__").replace("/", ".")
+        path = module_name(name)
 
         def is_exported(local: str) -> bool:
             return not self._imported.isdisjoint((f"{path}.{local}", f"{path}.*"))
@@ -168,24 +169,14 @@ class TreeFixer:
             chain += [
                 each for each, data in templates.items() if base in data and word.search(data) and each not in chain
             ]
-        if not users and name.endswith(_TEMPLATES):
+        if not users and name.endswith(TEMPLATE_ENDINGS):  # it may be named in part, as in f"sql/{table}.sql"
             computed = re.compile(rb"""(?:[}*'"]|%%s)\.%s['"]""" % name.rpartition(".")[2].encode())
             users = {each for each, module in self._modules.items() if computed.search(module.data)}
         return users, chain[1:]
 
-    def _reach(self, name: str) -> set[str]:
-        """The file, and all of the project that it imports."""
-        queue, seen = [name], {name}
-        for each in queue:
-            paths = (path for _, path in self._program.modules[each].imports)
-            new = {module for path in paths for module, _ in modules_along(path, self._program.modules)} - seen
-            queue += new
-            seen |= new
-        return seen
-
     def _dates(self, names: Collection[str]) -> Dates:
         """What may be replaced in these modules, given every DAG that they help to build."""
-        related = {name for reach in self._reaches if not reach.isdisjoint(names) for name in reach}
+        related = {name for tree in self._import_trees if not tree.isdisjoint(names) for name in tree}
         if not self._dags_in(related):
             related = set(self._program.modules)
         dags = self._dags_in(related) or [_UNKNOWN]
@@ -194,7 +185,7 @@ class TreeFixer:
         if re.search("Dataset|Asset", imports) and any(dag.schedule is False for dag in dags):
             return {}  # on Airflow 3, a run that an asset triggers has no date at all
         intervals = switch(self._before, "scheduler", "create_cron_data_intervals", default=self._was_on_2)
-        zone = option(self._before, "core", "default_timezone") or "UTC"
+        zone = default_zone(self._before)
         dates = dates_for(dags, intervals=intervals and "timetable" not in imports.lower(), zone=zone)
         own = {name for module in modules for name in _own_variables(module, modules)}
         return {name: date for name, date in dates.items() if name not in own}

@@ -57,7 +57,7 @@ def read_requirements(env: Environment) -> Requirements:
     if not env.follows_composer:
         refused = {finding.location for finding in requirements.findings}
         requirements.findings.extend(worker_findings(env, (line for line in lines if line.location not in refused)))
-    # A credential in a comment is no error, but it stays home all the same.
+    # A credential in a comment is no error, but it is not sent all the same.
     if has_url_credential(text) or any(line.included is not None for line in written):
         return requirements
     # Whatever reads a release expects UTF-8.

@@ -147,21 +147,14 @@ class ArchiveReader:
                 yield segment, entries
 
     def _matching(self, lines: Iterable[bytes]) -> Iterator[LogEntry]:
-        query = self._query
-        labels, logs, severities = query.labels, query.logs, query.severities
-        since, until, text = query.since, query.until, (query.text or "").casefold()
+        labels, logs, matches = self._query.labels, self._query.logs, self._query.matcher()
         for raw in lines:
             line = msgspec.json.decode(raw, type=StoredPiece)
             if line.format > FORMAT:
                 raise Refusal(too_new(self._archive.url, line.format))
             if has_labels(line.labels, labels) and (not logs or line.log in logs):
                 for it in msgspec.json.decode(line.entries, type=list[LogRecord]):
-                    if (
-                        it.severity in severities
-                        and (not since or it.timestamp >= since)
-                        and (not until or it.timestamp <= until)
-                        and (not text or text in it.text_payload.casefold())
-                    ):
+                    if matches(it.severity, it.timestamp, it.text_payload):
                         yield LogEntry(
                             _in_utc(it.timestamp),
                             it.severity,

@@ -36,7 +36,9 @@ def entries_from_airflow(context: Context, dag_id: str, query: Query) -> list[Lo
         if query.attempt in (None, number)
     ]
     logs = run_all(lambda task: list(_entries_of(airflow, task)), tries, REQUESTS_AT_ONCE)
-    found = sorted((entry for log in logs for entry in log if _matches(entry, query)), key=lambda one: one.timestamp)
+    matches = query.matcher()
+    found = [entry for log in logs for entry in log if matches(entry.severity, entry.timestamp, entry.text)]
+    found.sort(key=lambda entry: entry.timestamp)
     return found[-query.limit :] if query.limit else found
 
 
@@ -57,11 +59,3 @@ def _parsed(text: str) -> tuple[datetime | None, str, str]:
     if found := formats.AIRFLOW_2.match(line):
         return heading[0], formats.airflow_2_source(found[2])[0], found[3].decode()
     return heading[0], heading[1], heading[3].decode()
-
-
-def _matches(entry: LogEntry, query: Query) -> bool:
-    return (
-        entry.severity in query.severities
-        and (query.since or entry.timestamp) <= entry.timestamp <= (query.until or entry.timestamp)
-        and (query.text or "").lower() in entry.text.lower()
-    )

@@ -44,8 +44,7 @@ def run_tests(env: Environment, args: Sequence[str], cwd: Path, progress: Progre
             # An editor starts the interpreter with none of our variables, and must not get ~/airflow.
             defaults = folder_environ(home.path / "editor", tree, {})
             _connect(env, venv, airflow, tree, describe_tree(env, found.files, tree, defaults))
-        environ = new_airflow(env, airflow, settings, scratch, tree, progress)
-        environ |= {"PATH": os.pathsep.join([str(venv.bin), environ["PATH"]]), "VIRTUAL_ENV": str(venv.path)}
+        environ = venv.activated(new_airflow(env, airflow, settings, scratch, tree, progress))
         outcome = scratch / "outcome"
         plugin = ["-p", "composerkit_outcome", f"--composerkit-outcome={outcome}"]
         code = call([venv.python, "-m", "pytest", *plugin, *args], environ, cwd)

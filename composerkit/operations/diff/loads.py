@@ -8,6 +8,7 @@ from functools import cache
 from msgspec import Struct
 from msgspec.structs import replace
 
+from composerkit.checks.analysis.parsing import parse
 from composerkit.checks.deep.loader import Loader
 from composerkit.checks.deep.records import Description
 from composerkit.checks.deep.verdict import Probe
@@ -154,7 +155,8 @@ def _is_the_same_code(name: str, old: Side, new: Side) -> bool:
     before, after = text_of(old, name), text_of(new, name)
     if not name.endswith(".py") or before is None or after is None:
         return False
+    was, now = parse(before.encode()), parse(after.encode())
     try:
-        return ast.dump(ast.parse(before)) == ast.dump(ast.parse(after))
-    except (SyntaxError, ValueError, RecursionError):
+        return was is not None and now is not None and ast.dump(was) == ast.dump(now)
+    except RecursionError:
         return False

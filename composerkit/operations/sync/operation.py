@@ -113,7 +113,7 @@ class Sync(Publish):
             difference=scan.provenance.difference,
             findings=(*scan.findings, *syntax.result()),
             prefixes=mapped_prefixes(env),
-            stayed_home=self.context.tree.stayed_home,
+            left_out=self.context.tree.left_out,
         )
 
     def _scan(self, *, look_ahead: bool = False) -> _Scan:

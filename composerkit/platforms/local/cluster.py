@@ -1,6 +1,5 @@
 """Airflow's components as processes on this machine."""
 
-import os
 import subprocess
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -9,10 +8,12 @@ import requests
 
 import composerkit
 from composerkit.airflow.rest.client import AirflowApi, Login
+from composerkit.airflow.settings import put_first
 from composerkit.airflow.venvs.venv import Venv
 from composerkit.catalog.files import version_of
 from composerkit.checks.deep.child import bucket_mount
 from composerkit.core.errors import Failure, shell_status
+from composerkit.core.ports import LOOPBACK
 from composerkit.core.waiting import SYSTEM_CLOCK, Clock
 from composerkit.definitions.references import resolve
 from composerkit.platforms.local.config import MOUNTED, Wiring
@@ -40,11 +41,8 @@ def local_api(home: Home, url: str, airflow: str, *, retry_seconds: float, clock
 
 def process_environ(home: Home, venv: Venv, settings: Mapping[str, str]) -> dict[str, str]:
     """All the variables of a process: this shell's, the settings, and the ways to Airflow and to composerkit."""
-    environ = venv.environ() | dict(settings)
-    for name, first in (("PATH", venv.bin), ("PYTHONPATH", home.airflow / "lib")):
-        rest = [part for part in environ.get(name, "").split(os.pathsep) if part and part != str(first)]
-        environ[name] = os.pathsep.join([str(first), *rest])
-    bypass = [environ.get("no_proxy") or environ.get("NO_PROXY"), "127.0.0.1"]
+    environ = put_first(venv.activated(venv.environ() | dict(settings)), "PYTHONPATH", home.airflow / "lib")
+    bypass = [environ.get("no_proxy") or environ.get("NO_PROXY"), LOOPBACK]
     environ["no_proxy"] = environ["NO_PROXY"] = ",".join(filter(None, bypass))
     return environ
 

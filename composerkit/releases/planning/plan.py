@@ -11,7 +11,7 @@ from composerkit.releases.formats.manifest import Config, Dag, File, Lineage
 from composerkit.releases.formats.state import Origin, ReleaseKind, UndoStep
 from composerkit.releases.packs.spool import Spool
 from composerkit.sources.git.commit import Difference
-from composerkit.sources.model import StayedHome
+from composerkit.sources.model import LeftOut
 
 # The last three write no live object: they change who holds it, or the mode that workers give it.
 Action = Literal["add", "change", "remove", "adopt", "leave", "mode"]
@@ -36,7 +36,7 @@ class WantedFiles(Struct, frozen=True, kw_only=True):
     imported: bool = False  # `dags` comes from importing the files, so it is complete
     difference: Difference = field(default_factory=Difference)  # from `origin`
     lineage: Lineage | None = None
-    stayed_home: tuple[StayedHome, ...] = ()
+    left_out: tuple[LeftOut, ...] = ()
     partial: bool = False
     # A rollback's own:
     unowned: dict[str, File] = {}  # put back, and claimed by nobody

@@ -14,7 +14,7 @@ from msgspec import Struct
 
 from composerkit.sources.generated import is_generated
 from composerkit.sources.git.ignored import Ignores
-from composerkit.sources.model import HomeReason, Source
+from composerkit.sources.model import LeftOutReason, Source
 from composerkit.sources.selection.patterns import Patterns
 
 # The manual's page of excluded files is written from these lists. Letter case does not count, and `*` is any text.
@@ -80,7 +80,7 @@ class Via(Struct, frozen=True, gc=False):
     litter: bool = False  # one leads to something that is left out by its name
 
 
-def reason_by_name(name: str) -> HomeReason | None:
+def reason_by_name(name: str) -> LeftOutReason | None:
     if is_dotenv(name):
         return "secret"
     return "packages" if name.lower() in PACKAGES else None
@@ -102,7 +102,7 @@ class Exclusions:
             return self._ignores.ignores_folder(self.written)
         return self._ignores.ignores(self.written)
 
-    def reason_to_skip(self, path: str, way: str, via: Via) -> HomeReason | None:
+    def reason_to_skip(self, path: str, way: str, via: Via) -> LeftOutReason | None:
         """Why this file is left out, if it does."""
         if via.litter:
             return "link"
@@ -117,7 +117,7 @@ class Exclusions:
                 return "link"
         return None
 
-    def reason_to_skip_named(self, path: str, way: str) -> HomeReason | None:
+    def reason_to_skip_named(self, path: str, way: str) -> LeftOutReason | None:
         """A file that `from` names ships, unless it is only a link to one that is left out."""
         if path == self.written or self.source_is_ignored or self._patterns.is_built(way):
             return None

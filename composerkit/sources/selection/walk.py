@@ -8,7 +8,7 @@ from msgspec import Struct
 from composerkit.core.errors import Refusal
 from composerkit.core.findings import Finding, Location, count_errors, error, warning
 from composerkit.sources.git.ignored import Ignores
-from composerkit.sources.model import HomeReason, Source, StayedHome
+from composerkit.sources.model import LeftOut, LeftOutReason, Source
 from composerkit.sources.selection.exclusions import VENV_MARKS, Exclusions, Via, is_litter, reason_by_name
 from composerkit.sources.selection.patterns import Patterns
 
@@ -31,7 +31,7 @@ class Walk:
         self._root, self.source, self._findings = os.path.join(root, ""), source, findings
         self._to = source.to.strip("/")
         self._ignores, self._folders = ignores, 0
-        self.stayed_home: list[StayedHome] = []
+        self.left_out: list[LeftOut] = []
 
     def files(self) -> Iterator[Selected]:
         errors, empty = count_errors(self._findings), True
@@ -44,7 +44,7 @@ class Walk:
                 yield selected
         if empty and count_errors(self._findings) == errors:
             advice = "Check `from`, `include` and `exclude`, or remove the source."
-            if any(each.reason == "ignored" for each in self.stayed_home):
+            if any(each.reason == "ignored" for each in self.left_out):
                 advice = "Git ignores what it holds. List the files that a build step makes under `built`."
             self._refuse("empty-source", f"`{self.source.path}` has no file to deploy. {advice}")
 
@@ -64,7 +64,7 @@ class Walk:
         elif os.path.isfile(path):
             way, name = os.path.basename(source.path), source.file_object
             if reason := self._exclusions.reason_to_skip_named(path, way):
-                self._stay(self._exclusions.written, name, reason)
+                self._leave_out(self._exclusions.written, name, reason)
             else:
                 yield Selected(name, path, True, self._ignores.ignores(path) or self._exclusions.source_is_ignored)
         else:
@@ -86,7 +86,7 @@ class Walk:
             return
         above = (*above, path)
         if inner and any(mark in entries for mark in VENV_MARKS) and not patterns.asks_for(inner):
-            self._stay(path, f"{self._to}/{inner}", "packages")
+            self._leave_out(path, f"{self._to}/{inner}", "packages")
             return
         cleared = () if via.linked else self._ignores.cleared(path)
         for name, entry in sorted(entries.items()):
@@ -118,7 +118,7 @@ class Walk:
                 else:
                     continue
             if reason or onward.litter:
-                self._stay(entry.path, f"{self._to}/{way}", reason or "link")
+                self._leave_out(entry.path, f"{self._to}/{way}", reason or "link")
             elif is_folder:
                 yield from self._folder(target, way, above, onward)
             elif entry.is_file():
@@ -127,9 +127,9 @@ class Walk:
             else:
                 self._report("special-file", entry.path, "This is a pipe, a socket or a device. Remove or exclude it.")
 
-    def _stay(self, path: str, name: str, reason: HomeReason) -> None:
+    def _leave_out(self, path: str, name: str, reason: LeftOutReason) -> None:
         shown = place(self._relative(path)).file
-        self.stayed_home.append(StayedHome(f"{shown}/" if name.endswith("/") else shown, name, reason))
+        self.left_out.append(LeftOut(f"{shown}/" if name.endswith("/") else shown, name, reason))
 
     def _leads_on(self, link: str, above: tuple[str, ...]) -> bool:
         target = os.path.realpath(link)

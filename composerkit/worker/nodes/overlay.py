@@ -7,6 +7,7 @@ import subprocess
 import time
 from pathlib import Path
 
+from composerkit.airflow.settings import put_first
 from composerkit.core.errors import Failure
 from composerkit.releases.formats import layout
 from composerkit.worker.trees.contents import Contents, digest
@@ -36,10 +37,8 @@ except ImportError:
 def overlay_environ(overlay: Path | None, environ: dict[str, str]) -> dict[str, str]:
     if overlay is None:
         return environ
-    firsts = {"PYTHONPATH": overlay / "start", "PATH": overlay / "site-packages" / "bin"}
-    return environ | {
-        name: os.pathsep.join(filter(None, [str(first), environ.get(name)])) for name, first in firsts.items()
-    }
+    environ = put_first(environ, "PYTHONPATH", overlay / "start")
+    return put_first(environ, "PATH", overlay / "site-packages" / "bin")
 
 
 class Overlays:

@@ -9,9 +9,9 @@ from composerkit.cli.views.releases.changes import show_changes, show_dag_change
 from composerkit.core.wording import some
 from composerkit.operations.common.publish import Published, ReleasePlan
 from composerkit.releases.planning.plan import Action
-from composerkit.sources.model import HomeReason, StayedHome
+from composerkit.sources.model import LeftOut, LeftOutReason
 
-HOME_REASONS: dict[HomeReason, str] = {
+_LEFT_OUT_REASONS: dict[LeftOutReason, str] = {
     "ignored": "ignored by git",
     "secret": "named like a file of secrets",
     "credentials": "named like credentials",
@@ -34,7 +34,7 @@ class ReleaseView(View[ReleasePlan, Published]):
         show_changes(files.changes, verbose=verbose, err=err)
         show_dag_changes(files.dags, verbose=verbose, err=err)
         show_unowned(files.unowned, verbose=verbose, err=err)
-        _show_stayed_home(wanted.stayed_home, verbose=verbose, err=err)
+        _show_left_out(wanted.left_out, verbose=verbose, err=err)
         for reason in files.also:
             say(f"  * {reason}", err=err)
         if files.is_release:
@@ -51,11 +51,11 @@ class ReleaseView(View[ReleasePlan, Published]):
         return document if self._packages is None else document | {"packages": self._packages}
 
 
-def _show_stayed_home(stayed_home: tuple[StayedHome, ...], *, verbose: bool, err: bool) -> None:
+def _show_left_out(left_out: tuple[LeftOut, ...], *, verbose: bool, err: bool) -> None:
     groups = [
         f"{some(paths, len(paths) if verbose else 5)} ({words})"
-        for reason, words in HOME_REASONS.items()
-        if (paths := list(dict.fromkeys(each.path for each in stayed_home if each.reason == reason)))
+        for reason, words in _LEFT_OUT_REASONS.items()
+        if (paths := list(dict.fromkeys(each.path for each in left_out if each.reason == reason)))
     ]
     if groups:
         say(f"Left out: {'; '.join(groups)}.", err=err)
@@ -84,7 +84,7 @@ def release_document(plan: ReleasePlan, result: Published | None) -> dict[str, o
         "totals": {action: totals[action] for action in get_args(Action)} | {"unchanged": files.unchanged},
         "dags": files.dags,
         "unowned": files.unowned,
-        "stayed_home": [{"path": each.path, "reason": each.reason} for each in wanted.stayed_home],
+        "left_out": [{"path": each.path, "reason": each.reason} for each in wanted.left_out],
         "also": files.also,
         "undoes": plan.undoes,
     }

@@ -130,7 +130,7 @@ GUARDS = (
     Guard(
         id="rolled-back",
         scope="commit",
-        refuses="A commit that was rolled back",
+        refuses="The commit was rolled back.",
         flag="--redeploy",
         help="Go ahead with a commit that was rolled back.",
         check=commits.rolled_back,
@@ -169,11 +169,11 @@ GUARDS = (
         check_files=files.mass_delete,
     ),
     Guard(
-        id="stayed-home",
+        id="left-out",
         scope="files",
         refuses="A live file would be removed only because it is now left out, for example because git ignores it. "
         "To keep it, list it under `built`. To remove it, exclude it or delete your copy.",
-        check_files=files.stayed_home,
+        check_files=files.left_out,
     ),
     Guard(
         id="dag-id", scope="files", refuses="Another owner already uses one of your DAG ids.", check_files=files.dag_ids

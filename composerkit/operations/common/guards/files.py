@@ -13,11 +13,11 @@ from composerkit.sources import ci
 
 if TYPE_CHECKING:
     from composerkit.releases.planning.plan import FilePlan
-    from composerkit.sources.model import HomeReason
+    from composerkit.sources.model import LeftOutReason
 
 FEWEST_FOR_MASS_DELETE = 3  # renaming the only file or two is no accident
 
-_CAUSES: dict[HomeReason, tuple[str, str]] = {
+_CAUSES: dict[LeftOutReason, tuple[str, str]] = {
     "ignored": ("git ignores them", "commit them or list them under `built`"),
     "credentials": ("they are named like credentials", "spell their names out under `built`"),
     "link": ("they are links to files that are left out", "spell the links' names out under `built`"),
@@ -108,10 +108,10 @@ def live_before(plan: FilePlan, wanted: int, waivers: Waivers) -> int:
     return wanted + len(plan.named("remove", "leave")) - len(plan.named("add"))
 
 
-def stayed_home(intent: FilesIntent) -> Iterator[str]:
+def left_out(intent: FilesIntent) -> Iterator[str]:
     removed = intent.plan.named("remove")
     for reason, (cause, way_out) in _CAUSES.items():
-        names = {each.name for each in intent.wanted.stayed_home if each.reason == reason}
+        names = {each.name for each in intent.wanted.left_out if each.reason == reason}
         folders = tuple(name for name in names if name.endswith("/"))
         if lost := [name for name in removed if name in names or name.startswith(folders)]:
             yield (

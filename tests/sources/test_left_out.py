@@ -1,4 +1,4 @@
-"""What git ignores, and what else stays home, through the command line."""
+"""What git ignores, and what else is left out, through the command line."""
 
 import random
 import subprocess
@@ -27,7 +27,7 @@ def live(project):
 
 
 def synced(project):
-    return {each["path"]: each["reason"] for each in project.json("sync", "local")["stayed_home"]}
+    return {each["path"]: each["reason"] for each in project.json("sync", "local")["left_out"]}
 
 
 @pytest.fixture
@@ -102,7 +102,7 @@ def test_a_link_to_what_stays_home_stays_home(repo, target, source):
     (repo.root / "dags/link").symlink_to(f"../{target}")
     tree = scan(repo.root, [Source(path=source, to="dags")])
     assert set(tree.files) <= {"dags/a.py"}
-    assert {each.reason for each in tree.stayed_home} == {"link"}
+    assert {each.reason for each in tree.left_out} == {"link"}
 
 
 def test_an_ignored_link_stays_home_wherever_it_leads(repo):
@@ -132,7 +132,7 @@ def test_outside_git_credentials_stay_home_unless_named(project):
     assert live(project) == [".pgpass", "a.py"]
 
 
-def test_the_plan_says_in_one_line_what_stayed_home(repo):
+def test_the_plan_says_in_one_line_what_left_out(repo):
     repo.commit({"dags/prod.env": "A=1", "dags/credentials.json": "{}"})
     touch(repo, "dags/local_try.py", "dags/__pycache__/a.pyc", "dags/out/__pycache__/b.pyc", "dags/.DS_Store")
     line = "Left out: dags/local_try.py (ignored by git); dags/prod.env (named like a file of secrets)."
@@ -168,7 +168,7 @@ def test_the_selection_is_what_git_would_add(repo):
     tree = scan(repo.root, [Source(path="dags", to="dags")])
     repo.git("add", "-A")
     assert set(tree.files) == set(repo.git("ls-files", "-z", "dags").strip("\0").split("\0"))
-    assert tree.stayed_home
+    assert tree.left_out
 
 
 def test_a_tree_with_nothing_ignored_costs_one_process(repo, monkeypatch):
