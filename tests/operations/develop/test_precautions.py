@@ -3,7 +3,7 @@
 import pytest
 
 from composerkit.definitions import Project
-from composerkit.operations.develop.workspace import settings_of
+from composerkit.operations.develop.workspace import task_settings
 from tests.support.airflow import IMAGES, dag_file
 
 
@@ -28,11 +28,11 @@ def test_run_asks_before_it_uses_protected_connections(prod):
 
 def test_nothing_leads_to_the_real_environment(prod):
     env = Project(prod.root).load("prod")
-    values = settings_of(env, {}, placeholders=False).values
+    values = task_settings(env, {}, placeholders=False).values
     assert values["AIRFLOW__CORE__PARALLELISM"] == "3"
     assert not values.keys() & {"AIRFLOW__SECRETS__BACKEND", "AIRFLOW_CONN_WAREHOUSE", "AIRFLOW_VAR_TOKEN"}
     assert "real-project" not in str(values)
-    assert "AIRFLOW_VAR_TOKEN" in settings_of(env, {}, placeholders=True).values
+    assert "AIRFLOW_VAR_TOKEN" in task_settings(env, {}, placeholders=True).values
 
 
 @pytest.mark.parametrize("option", [("--date", "yesterday"), ("--conf", "[1]")])

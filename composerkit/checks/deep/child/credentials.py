@@ -6,10 +6,9 @@ Only Secret Manager answers, with a placeholder, since files read a secret to ha
 import os
 import re
 from collections.abc import Callable
-from importlib.machinery import SourceFileLoader
 from typing import Any, NoReturn
 
-from .reads.events import listen
+from .reads.events import MODULE_LOADER, listen
 
 SECRET = "placeholder-secret"
 _ACCESS = "SecretManagerService/AccessSecretVersion"
@@ -21,15 +20,14 @@ lacked: list[str] = []  # what the code asked of the cloud and went on without, 
 
 def offer_placeholders() -> None:
     """Google's libraries are slow to import, so each is changed only when something imports it."""
-    loader: Any = next(kind for kind in SourceFileLoader.__mro__ if "exec_module" in vars(kind))
-    run = loader.exec_module
+    run = MODULE_LOADER.exec_module
 
     def exec_module(self: object, module: Any) -> None:
         run(self, module)
         if replacement := _REPLACED.get(getattr(module, "__name__", "")):
             setattr(module, *replacement)
 
-    loader.exec_module = exec_module
+    MODULE_LOADER.exec_module = exec_module
     listen(("subprocess.Popen", "os.system"), _note_programs)
 
 

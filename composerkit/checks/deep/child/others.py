@@ -6,12 +6,13 @@ Airflow loads every plugin, and it and its libraries try many imports that may f
 import os
 import sys
 import unicodedata
-from importlib.machinery import FileFinder, PathFinder, SourceFileLoader
+from importlib.machinery import FileFinder, PathFinder
 from pathlib import Path
 from types import FrameType
 from typing import Any
 
 from .bucket_mount import MOUNT
+from .reads.events import MODULE_LOADER
 
 _HERE = f"{Path(__file__).parent}{os.sep}"
 _GO_BETWEENS = ("importlib", "_frozen_importlib", "_frozen_importlib_external", "pkgutil", "os", "collections")
@@ -33,11 +34,9 @@ def fence_off(root: Path, theirs: set[str], variables: dict[str, str]) -> None:
         elsewhere = [folder for folder in sys.path if not os.path.abspath(folder).startswith((prefix, MOUNT))]
         return "." not in name and PathFinder.find_spec(name, elsewhere) is not None
 
-    # Python's loaders for source and zip files, and Airflow's own, inherit `exec_module` from one class.
-    loader: Any = next(kind for kind in SourceFileLoader.__mro__ if "exec_module" in vars(kind))
     finder: Any = FileFinder
     environ: Any = type(os.environ)
-    find, run, get = finder.find_spec, loader.exec_module, environ.__getitem__
+    find, run, get = finder.find_spec, MODULE_LOADER.exec_module, environ.__getitem__
 
     def find_spec(self: object, name: str, target: object = None) -> Any:
         spec = find(self, name, target)
@@ -59,7 +58,7 @@ def fence_off(root: Path, theirs: set[str], variables: dict[str, str]) -> None:
                 return variables[key]
             raise
 
-    finder.find_spec, loader.exec_module, environ.__getitem__ = find_spec, exec_module, getitem
+    finder.find_spec, MODULE_LOADER.exec_module, environ.__getitem__ = find_spec, exec_module, getitem
 
 
 def _asked_from(prefix: str) -> bool:

@@ -4,9 +4,10 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-import airflow
 from airflow.models.dag import DagModel, DagOwnerAttributes
 from airflow.models.taskinstance import TaskInstance
+
+from .versions import IS_AIRFLOW_2
 
 
 class NotStorable(Exception):
@@ -23,7 +24,7 @@ def check_storable(dag: Any, serialized: dict[str, Any]) -> None:
         raise refusal(f"a value in it does not make JSON with sorted keys ({problem})") from None
     for task in dag.tasks:
         # Airflow 3 leaves out an owner that is None.
-        if not isinstance(task.owner, str) and (task.owner or airflow.__version__.startswith("2.")):
+        if not isinstance(task.owner, str) and (task.owner or IS_AIRFLOW_2):
             raise refusal(f"the owner of task `{task.task_id}` is {task.owner!r}. Make it one string")
     for what, value, model, name in _columns(dag):
         column = model.__table__.columns.get(name)

@@ -4,12 +4,11 @@ import faulthandler
 import os
 import traceback
 from collections.abc import Iterable
-from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from typing import Any
 
 from .clashes import clash_behind
-from .reads.events import listen
+from .reads.events import MODULE_LOADER, listen
 
 Frame = tuple[str, int]
 _HAND_ON_VARIABLES = frozenset(("subprocess.Popen", "os.system", "os.posix_spawn"))
@@ -67,9 +66,7 @@ class ImportWatcher:
         self._read, self._read_all = set(), False
 
     def _watch_modules(self) -> None:
-        # Python's loaders for source and zip files, and Airflow's own, inherit this from one class.
-        base: Any = next(kind for kind in SourceFileLoader.__mro__ if "exec_module" in vars(kind))
-        run = base.exec_module
+        run = MODULE_LOADER.exec_module
 
         def exec_module(loader: object, module: Any) -> Any:
             path = str(getattr(module, "__file__", ""))
@@ -89,7 +86,7 @@ class ImportWatcher:
             finally:
                 self._in_user_code -= 1
 
-        base.exec_module = exec_module
+        MODULE_LOADER.exec_module = exec_module
 
     def _watch_variables(self) -> None:
         environ: Any = type(os.environ)

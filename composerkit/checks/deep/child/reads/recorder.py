@@ -14,17 +14,12 @@ from typing import Any
 
 from ..bucket_mount import MOUNT
 from ..watching import ImportWatcher
-from .events import listen
+from .events import LEAVES_THE_PROCESS, listen
 from .unseen import Tripwire
 
-_LEAVES = {
-    *(f"socket.{name}" for name in ("connect", "getaddrinfo", "gethostbyname", "gethostbyaddr", "sendto", "sendmsg")),
-    *(f"os.{name}" for name in ("system", "exec", "fork", "forkpty", "posix_spawn", "spawn")),
-    "subprocess.Popen",
-}
 _CHANGES = {"os.mkdir": 1, "os.remove": 1, "os.rmdir": 1, "os.chmod": 1, "os.truncate": 1}  # how many paths each has
 _CHANGES |= {"os.rename": 2, "os.link": 2, "os.symlink": 2}
-_EVENTS = {"open", "exec", "os.listdir", "os.scandir", "sqlite3.connect", *_LEAVES, *_CHANGES}
+_EVENTS = {"open", "exec", "os.listdir", "os.scandir", "sqlite3.connect", *LEAVES_THE_PROCESS, *_CHANGES}
 _SYSTEM: tuple[str, ...] = (
     "/dev/null/",
     "/proc/",

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-import airflow
-
+from ...versions import IS_AIRFLOW_3, REMOVED_KEYS
 from ..places import call_naming
 from ..subject import Fault, Subject
 from .calls import bases_of, field, operator_class
@@ -17,17 +16,6 @@ try:
 except ImportError:
     from airflow.utils.context import KNOWN_CONTEXT_KEYS
 
-IS_AIRFLOW_3 = not airflow.__version__.startswith("2.")
-_OLD_DAYS = (f"{day}_ds{form}" for day in ("next", "prev", "tomorrow", "yesterday") for form in ("", "_nodash"))
-REPLACED = {
-    "execution_date": "`logical_date`",
-    "next_execution_date": "`data_interval_end`",
-    "prev_execution_date": "`prev_data_interval_start_success`",
-    "prev_execution_date_success": "`prev_data_interval_start_success`",
-    "triggering_dataset_events": "`triggering_asset_events`",
-    "conf": "`dag_run.conf`, or `airflow.configuration.conf`",
-    **dict.fromkeys(_OLD_DAYS, "a date worked out from `logical_date` or `data_interval_end`"),
-}
 _DATED = {
     "logical_date",
     "ds",
@@ -114,8 +102,8 @@ def why_absent(key: str, undated: Runs | None) -> tuple[str | None, Runs]:
     if undated is not None and key in _DATED:
         starts = "an asset starts" if undated == Runs.ALWAYS else "is triggered without a logical date"
         return f"On Airflow 3 a run that {starts} has no `{key}`. Use `dag_run.run_after`.", undated
-    if IS_AIRFLOW_3 and key in REPLACED:
-        return f"Airflow 3 removed `{key}` from the context. Use {REPLACED[key]}.", Runs.ALWAYS
+    if IS_AIRFLOW_3 and key in REMOVED_KEYS:
+        return f"Airflow 3 removed `{key}` from the context. Use {REMOVED_KEYS[key][0]}.", Runs.ALWAYS
     return None if key in KNOWN_CONTEXT_KEYS or key == "templates_dict" else "", Runs.ALWAYS
 
 
@@ -176,6 +164,6 @@ def _reserved(subject: Subject, call: Call) -> set[str]:
     if call.isolated:
         return {"run_id"} if IS_AIRFLOW_3 else {"run_id", "ds", "ts"}
     if not IS_AIRFLOW_3:
-        return _IN_EVERY_CONTEXT | _DATED | set(REPLACED)
+        return _IN_EVERY_CONTEXT | _DATED | set(REMOVED_KEYS)
     is_on_a_clock = type(subject.scheduled.timetable).__name__.startswith(("Cron", "Delta"))
     return _IN_EVERY_CONTEXT | _DATED if is_on_a_clock else _IN_EVERY_CONTEXT

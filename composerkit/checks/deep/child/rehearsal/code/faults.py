@@ -14,11 +14,12 @@ from airflow import DAG, settings
 from airflow.configuration import conf
 
 from ...reads.unseen import untraced
+from ...versions import IS_AIRFLOW_3, REMOVED_KEYS
 from ...watching import Frame
 from ..references import PULLS_ITS_OWN, note_pull
 from ..subject import Fault, Subject
 from ..templates.runs import record_classes, why_not_loaded
-from .arguments import IS_AIRFLOW_3, REPLACED, argument_faults, call_of, name_of, undated_runs, why_absent
+from .arguments import argument_faults, call_of, name_of, undated_runs, why_absent
 from .branches import Choice, branch_faults, returned_texts
 from .calls import Entry, Reached, bases_of, entries, field, opens_a_session, operator_class, reached_from
 from .flow import Runs
@@ -135,7 +136,7 @@ def _key_faults(reading: _Reading, written: set[Any], *, undated: Runs | None, c
         if reason is None or key in written or runs >= Runs.CAUGHT:
             continue
         is_sure = raises and max(runs, absent) == Runs.ALWAYS and None not in written
-        if reason and (raises or key in REPLACED):
+        if reason and (raises or key in REMOVED_KEYS):
             message = reason if raises else f"This always gives its default. {reason}"
             yield Fault("context-key", "error" if is_sure else "warning", message, place)
         elif is_sure and complete:
@@ -172,7 +173,7 @@ def _read_into(reading: _Reading, reached: Reached, *, with_imports: bool) -> No
             continue
         if key := scope.context_key(node):
             reading.keys.append((key, place, runs, isinstance(node, ast.Subscript)))
-        reading.keys.extend((key, place, runs, True) for key in _keys_in_a_text(node, scope) if key in REPLACED)
+        reading.keys.extend((key, place, runs, True) for key in _keys_in_a_text(node, scope) if key in REMOVED_KEYS)
         if IS_AIRFLOW_3 and runs < Runs.CAUGHT and _is_gone_from_airflow(node, scope):
             message = f"This Airflow has no `{ast.unparse(node)}`."
             reading.faults.append(Fault("task-import", runs.severity, message, place))

@@ -11,8 +11,8 @@ from importlib.machinery import ModuleSpec
 from types import CodeType, ModuleType
 from typing import Any
 
+from ...versions import IS_AIRFLOW_3
 from ..subject import Fault
-from .arguments import IS_AIRFLOW_3
 from .calls import bases_of, field, operator_class
 from .flow import Function, Runs, node_of, steps
 from .modules import Missing, find_module

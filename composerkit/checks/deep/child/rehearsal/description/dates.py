@@ -7,7 +7,8 @@ from typing import Any
 from airflow.timetables.base import DataInterval, TimeRestriction
 
 from ...previews import next_run
-from ..templates.runs import IS_AIRFLOW_2, Run, runs_of
+from ...versions import IS_AIRFLOW_2
+from ..templates.runs import Run, runs_of
 
 
 @dataclass(frozen=True)

@@ -14,31 +14,16 @@ from airflow.configuration import conf
 from jinja2.utils import missing
 
 from ...bucket_mount import MOUNT
+from ...versions import IS_AIRFLOW_2, REMOVED_KEYS
 from ...watching import Frame
 from ..places import string_in_code
 from ..references import PULLS_ITS_OWN, note_pull
 from ..subject import Fault, NotChecked, Subject
 from .placeholders import Instance, template_lines
 from .rendering import Failure, Rendering, render, template_files, undefined_in
-from .runs import IS_AIRFLOW_2, Run, context_for, runs_of
+from .runs import Run, context_for, runs_of
 from .written import names_needed
 
-_REMOVED = {
-    "execution_date": "logical_date",
-    "next_execution_date": "data_interval_end",
-    "next_ds": "data_interval_end | ds",
-    "next_ds_nodash": "data_interval_end | ds_nodash",
-    "prev_execution_date": "",
-    "prev_execution_date_success": "prev_data_interval_start_success",
-    "prev_ds": "",
-    "prev_ds_nodash": "",
-    "yesterday_ds": "macros.ds_add(ds, -1)",
-    "yesterday_ds_nodash": "macros.ds_add(ds, -1) | replace('-', '')",
-    "tomorrow_ds": "macros.ds_add(ds, 1)",
-    "tomorrow_ds_nodash": "macros.ds_add(ds, 1) | replace('-', '')",
-    "triggering_dataset_events": "triggering_asset_events",
-    "conf": "",
-}
 _runs: dict[int, list[Run]] = {}
 
 
@@ -73,7 +58,7 @@ def _in_other_branches(subject: Subject, rendering: Rendering, run: Run) -> Iter
     """Removed names behind a condition that this run does not meet, such as the first day of a month."""
     for field, texts in rendering.written.items():
         for text in (text for text in texts if re.search(r"_ds|execution_date", text)):
-            names = names_needed(text, subject.dag.get_template_env()) & _REMOVED.keys()
+            names = names_needed(text, subject.dag.get_template_env()) & REMOVED_KEYS.keys()
             for name in sorted(names - {*context_for(subject.task, run), *(subject.dag.user_defined_macros or ())}):
                 line = text.count("\n", 0, text.index(name)) + 1
                 in_file, _ = _innermost_in_a_file(subject, [(template_files.get(text, "<template>"), line)])
@@ -84,7 +69,8 @@ def _in_other_branches(subject: Subject, rendering: Rendering, run: Run) -> Iter
 
 
 def _removal(name: str) -> str:
-    return " Airflow 3 has removed it." + (f" Use `{_REMOVED[name]}`." if _REMOVED[name] else "")
+    _, instead = REMOVED_KEYS[name]
+    return " Airflow 3 has removed it." + (f" Use `{instead}`." if instead else "")
 
 
 def _fault(subject: Subject, failure: Failure, run: Run) -> Fault | str | None:
@@ -167,7 +153,7 @@ def _undefined(subject: Subject, what: str, undefined: Any, context: dict[str, A
         hint = _near(name, owner if isinstance(owner, dict) else dir(owner))
         return f"{what} fails: {_sentence(undefined._undefined_message)}{hint}", ""
     advice = _near(name, known) or advice
-    if name in _REMOVED and not IS_AIRFLOW_2 and not full.startswith(("params.", "macros.")):
+    if name in REMOVED_KEYS and not IS_AIRFLOW_2 and not full.startswith(("params.", "macros.")):
         advice = _removal(name)
     return f"{what} uses `{full}`, which is not defined.{advice}", full
 

@@ -7,14 +7,9 @@ from contextlib import contextmanager
 from types import FrameType
 from typing import Any
 
-from ...reads.events import listen
+from ...reads.events import LEAVES_THE_PROCESS, listen
 
-_EVENTS = {
-    *(f"socket.{name}" for name in ("connect", "getaddrinfo", "gethostbyname", "gethostbyaddr", "sendto", "sendmsg")),
-    *(f"os.{name}" for name in ("system", "exec", "fork", "posix_spawn")),
-    "subprocess.Popen",
-    "sqlite3.connect",
-}
+_EVENTS = {*LEAVES_THE_PROCESS, "sqlite3.connect"}
 # These connect from C, which raises no audit event.
 _DRIVERS = {
     ("grpc", "secure_channel"),

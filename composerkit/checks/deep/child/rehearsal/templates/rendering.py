@@ -10,9 +10,10 @@ from typing import Any
 import jinja2
 from airflow import DAG
 
+from ...versions import IS_AIRFLOW_2
 from .fence import Outside, fenced
 from .placeholders import Path, Placeholder, Pull, accept_placeholders, is_unknown
-from .runs import IS_AIRFLOW_2, MOMENT, Run, context_for, runs_of
+from .runs import MOMENT, Run, context_for, runs_of
 from .written import with_its_files
 
 MOST_PATHS = 24  # through one template's conditions

@@ -11,11 +11,11 @@ import airflow
 from airflow.timetables.base import TimeRestriction
 
 from ...previews import in_utc, next_run
+from ...versions import IS_AIRFLOW_2
 from .placeholders import DetachedInstanceError, Instance, Placeholder
 
 # Fixed, so that a result depends on the files alone.
 MOMENT = datetime(2027, 1, 15, tzinfo=timezone.utc)  # noqa: UP017 (Airflow may run on Python 3.10)
-IS_AIRFLOW_2 = airflow.__version__.startswith("2.")
 _ROWS_ARE_DETACHED = airflow.__version__.startswith(("2.10.", "2.11."))  # earlier ones handle their sessions otherwise
 _LAZY = {
     "ti": ("note", "dag_model", "trigger", "queued_by_job"),
