@@ -124,7 +124,7 @@ def test_the_log_shipper_goes_on_where_it_was(released, project, tmp_path):
 def test_0_1_0_refuses_only_a_release_with_a_plain_pack(released, project, gcs_bucket, tmp_path):
     project.write({"environments/local.yaml": f"bucket: {gcs_bucket.url}\n", "dags/a.sql": "small"})
     project.write({"dags/model.bin": bytes(HUGE)}).run("sync", "local")
-    with pytest.raises(AssertionError, match="written by a newer composerkit, in format 2"):
+    with pytest.raises(AssertionError, match="in format 2, and this composerkit reads up to 1"):
         released(project, "pull", gcs_bucket.url, tmp_path / "old")
     project.write({"dags/model.bin": None}).run("sync", "local")
     released(project, "pull", gcs_bucket.url, tmp_path / "old")
