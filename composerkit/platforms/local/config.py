@@ -116,6 +116,8 @@ class Wiring(Struct, frozen=True, kw_only=True):
         if self.major < 3 and self.on_sqlite:
             # Airflow 2 wants SequentialExecutor there, which imports Airflow anew for each task.
             folder["_AIRFLOW__SKIP_DATABASE_EXECUTOR_COMPATIBILITY_CHECK"] = "1"
+            # SQLite locks no rows, so a task that schedules its successors races the scheduler and queues them twice.
+            options["scheduler"]["schedule_after_task_execution"] = "False"
         folder["AIRFLOW_CONFIG"] = str(self.home.airflow / "airflow.cfg")
         return airflow_environ(self.shared(), {}, {}) | airflow_environ(options, folder, {})
 
