@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 
 from msgspec import Struct, field
 
+from composerkit.core.data.names import is_under
 from composerkit.core.findings import Finding, Location
 
 
@@ -40,7 +41,7 @@ class Source(Struct, frozen=True, kw_only=True):
     def path_of(self, name: str) -> str | None:
         """Where in the project an object would come from, if it lies under `to`."""
         to = self.to.strip("/")
-        return normpath(self.path + name.removeprefix(to)) if f"{name}/".startswith(f"{to}/") else None
+        return normpath(self.path + name.removeprefix(to)) if is_under(name, to) else None
 
 
 class Content(Struct, frozen=True, array_like=True, gc=False):

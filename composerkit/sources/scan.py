@@ -9,6 +9,7 @@ from unicodedata import normalize
 
 from msgspec.structs import replace
 
+from composerkit.core.data.names import folders_above, is_under
 from composerkit.core.findings import Finding, error, in_order, warning
 from composerkit.sources.git.ignored import Ignores
 from composerkit.sources.model import LeftOut, Source, SourceFile, Tree
@@ -43,7 +44,7 @@ class Selection:
 
     def find(self, name: str) -> Path | None:
         """Where on this machine an object, or a folder of objects, comes from."""
-        found = next((each for each in self.names if f"{each}/".startswith(f"{name}/")), None)
+        found = next((each for each in self.names if is_under(each, name)), None)
         if found is None:
             return None
         path = Path(self._selected[found].path)
@@ -107,8 +108,9 @@ def _name_findings(files: Mapping[str, str]) -> Iterator[Finding]:
     for name, relative in files.items():
         if fault := _name_fault(name):
             yield error("bad-name", f"The object's name {fault}. Rename or exclude the file.", place(relative))
-        folder = name
-        while (folder := folder.rpartition("/")[0]) and folder not in folders:
+        for folder in folders_above(name):
+            if folder in folders:
+                break
             folders[folder] = name
     for name in files.keys() & folders.keys():
         message = f"`{name}` would be both a file and the folder of `{folders[name]}`. Rename one, or change `to`."

@@ -16,6 +16,7 @@ from typing import IO
 from composerkit.core import retrying
 from composerkit.core.data.files import hide_from_git
 from composerkit.core.data.hashing import BLOCK
+from composerkit.core.data.names import folders_above
 from composerkit.storage.base import ABSENT, STATE, BeforeWrite, Stored, StoreError
 from composerkit.storage.filesystem import GONE, FilesystemStore, rfc3339
 
@@ -94,8 +95,8 @@ class FolderStore(FilesystemStore):
     def _remove(self, name: str) -> None:
         os.unlink(self._path(name))
         with suppress(OSError):
-            while name := name.rpartition("/")[0]:
-                os.rmdir(self._path(name))
+            for folder in folders_above(name):
+                os.rmdir(self._path(folder))
 
     @contextmanager
     def _locked(self, name: str) -> Iterator[None]:

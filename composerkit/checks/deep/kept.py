@@ -22,6 +22,7 @@ from msgspec.structs import replace
 from composerkit.checks.dags.discovery import Files
 from composerkit.checks.deep.records import Job
 from composerkit.core.data.cache import keep, recall
+from composerkit.core.data.names import folders_above
 from composerkit.core.redacting import Redactor
 
 if TYPE_CHECKING:
@@ -49,9 +50,9 @@ class Inputs:
             if not name.endswith("/"):
                 self._states.setdefault(f"f{name.casefold()}", set()).add(f"{name} {content}")
                 self._enter(name, name)
-            while (name := name.rpartition("/")[0]) and f"{name}/" not in self._states.get(f"f{name.casefold()}", ()):
-                self._states.setdefault(f"f{name.casefold()}", set()).add(f"{name}/")
-                self._enter(name, f"{name}/")
+        for folder in {folder for name in self.contents for folder in folders_above(name)}:
+            self._states.setdefault(f"f{folder.casefold()}", set()).add(f"{folder}/")
+            self._enter(folder, f"{folder}/")
 
     def _enter(self, name: str, shown: str) -> None:
         folder, slash, last = name.casefold().rpartition("/")

@@ -168,9 +168,9 @@ class _Reader:
         self._parameters = [*args.args, *args.kwonlyargs] if is_task else []
         self._is_called_by_airflow_alone = decorated or not use.plain_calls
         self._rest = args.kwarg.arg if args.kwarg and (is_task or use.handed_on) and use.positions < _ANY else None
-        self._whole = {args.args[0].arg} if use.as_callback and args.args else set()
+        self._context_names = {args.args[0].arg} if use.as_callback and args.args else set()
         if (use.handed_on and not decorated) or (isinstance(parent, ast.ClassDef) and name in _METHODS):
-            self._whole |= {each.arg for each in args.args} & {"context"}
+            self._context_names |= {each.arg for each in args.args} & {"context"}
 
     def edits(self, dates: Dates) -> Iterator[Edit]:
         for node in ast.walk(self._function):
@@ -198,7 +198,7 @@ class _Reader:
             case ast.Call(func=func):
                 return is_airflow(self._module.names.dotted(func), ".get_current_context")
             case ast.Name(id=name) if len(self._module.bindings(name, self._function)) == 1:
-                is_airflows = name in self._whole or (name == self._rest and key not in self.given)
+                is_airflows = name in self._context_names or (name == self._rest and key not in self.given)
                 return is_airflows and not any(_sets_or_tests(each, name, key) for each in ast.walk(self._function))
         return False
 
@@ -220,9 +220,11 @@ class _Reader:
     def _expression(self, date: tuple[str, str], holder: str | None, quote: str) -> str | None:
         """A parameter takes its key out of `**kwargs`, so it is used in the key's place."""
         needed = set(INGREDIENTS.findall(date[0]))
-        is_whole = holder is not None and holder != self._rest
-        parameters = set() if is_whole else needed & {each.arg for each in self._function.args.args + self._parameters}
-        for name in () if is_whole else needed:
+        holds_the_context = holder is not None and holder != self._rest
+        parameters = (
+            set() if holds_the_context else needed & {each.arg for each in self._function.args.args + self._parameters}
+        )
+        for name in () if holds_the_context else needed:
             is_rebound = len(self._module.bindings(name, self._function)) > (name in parameters)
             is_read = any(isinstance(each, ast.Name) and each.id == name for each in ast.walk(self._function))
             would_hide = holder is None and is_read and name not in parameters

@@ -54,7 +54,7 @@ def template_edits(template: str, written: bytes, dates: Dates, offset: int = 0)
 
 def string_edits(module: Module, dates: Dates, uses: Uses) -> Iterator[Edit]:
     constants = (node for node in module.parents if isinstance(node, ast.Constant) and isinstance(node.value, str))
-    for node in dict.fromkeys(_whole(module, each) for each in constants if _MENTION.search(str(each.value))):
+    for node in dict.fromkeys(_outermost(module, each) for each in constants if _MENTION.search(str(each.value))):
         if _may_be_rendered(module, node) and not is_in_a_task(module, node, uses) and module.is_placed(node):
             start, end = module.span(node)
             template = _value(node)
@@ -63,7 +63,7 @@ def string_edits(module: Module, dates: Dates, uses: Uses) -> Iterator[Edit]:
             yield from template_edits(template, module.data[start:end], dates, start)
 
 
-def _whole(module: Module, node: ast.expr) -> ast.expr:
+def _outermost(module: Module, node: ast.expr) -> ast.expr:
     """The sum or the f-string that this text is a part of."""
     for parent in module.above(node):
         if not isinstance(parent, ast.JoinedStr) and not (isinstance(parent, ast.BinOp) and _adds(parent)):

@@ -49,14 +49,14 @@ CREDENTIAL_FOLDERS = frozenset({".aws", ".azure", ".docker", ".gnupg", ".kube", 
 def _matcher(*lists: tuple[str, ...]) -> Callable[[str], bool]:
     """Every file's name is asked about, and a regular expression is slow at endings, so those go apart."""
     patterns = {pattern.lower() for patterns in lists for pattern in patterns}
-    whole = {pattern for pattern in patterns if "*" not in pattern}
+    literal = {pattern for pattern in patterns if "*" not in pattern}
     by_ending = {pattern for pattern in patterns if pattern.rfind("*") == 0}
     endings = tuple(pattern[1:] for pattern in by_ending)
-    others = re.compile("|".join(map(translate, patterns - whole - by_ending)))
+    others = re.compile("|".join(map(translate, patterns - literal - by_ending)))
 
     def matches(name: str) -> bool:
         name = name.lower()
-        return name in whole or name.endswith(endings) or others.fullmatch(name) is not None
+        return name in literal or name.endswith(endings) or others.fullmatch(name) is not None
 
     return matches
 
