@@ -60,7 +60,7 @@ def _from_json(text: str) -> Fields:
 
 def _from_uri(uri: str) -> Fields:
     """The host may have a scheme of its own, as in http://https://example.org."""
-    malformed = BadConnection("is no valid URI. Percent-encode its password, or write the connection as fields")
+    malformed = BadConnection("is not a valid URI. Percent-encode its password, or write the connection as fields")
     kind, found, rest = uri.partition("://")
     if not found:
         return {}

@@ -41,14 +41,31 @@ def show_json(value: object) -> None:
 
 
 def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Never wrapped or cut, so that a row stays one line for grep. A cell may be `Styled`."""
-    lines = [[Styled(title.upper(), "bold") for title in header], *([_cell(cell) for cell in row] for row in rows)]
-    widths = [max(len(cell.text) for cell in column) for column in zip(*lines, strict=True)]
-    for line in lines:
-        while len(line) > 1 and not line[-1].text:
-            line.pop()
-        padded = [Styled(cell.text.ljust(width + 2), cell.color) for cell, width in zip(line, widths, strict=False)]
-        say(*padded[:-1], line[-1], wrap=False)
+    """In a pipe a row is always one line, for grep. What a terminal has no room for goes below its row, with its title.
+
+    A cell may be `Styled`.
+    """
+    titles, cells = [Styled(title.upper(), "bold") for title in header], [list(map(_cell, row)) for row in rows]
+    room = width_of(sys.stdout) or sys.maxsize
+    short = [row for row in cells if sum(len(cell.text) + 2 for cell in row) - 2 <= room]
+    measured = short if len(short) * 2 > len(cells) else cells  # a few long rows must not push all the others down
+    widths = [max(len(cell.text) for cell in column) + 2 for column in zip(titles, *measured, strict=True)]
+    for line in (titles, *cells):
+        cut = _cells_that_fit(line, widths, room)
+        below = [(title, cell) for title, cell in zip(header[cut:], line[cut:], strict=True) if cell.text]
+        while cut > 1 and not line[cut - 1].text:
+            cut -= 1
+        padded = (Styled(line[at].text.ljust(widths[at]), line[at].color) for at in range(cut - 1))
+        say(*padded, line[cut - 1], wrap=False)
+        if below and line is not titles:
+            say("  ", *(part for title, cell in below for part in (Styled(f"  {title}: ", "dim"), cell)))
+
+
+def _cells_that_fit(line: Sequence[Styled], widths: Sequence[int], room: int) -> int:
+    for at in range(1, len(line)):
+        if len(line[at - 1].text) + 2 > widths[at - 1] or sum(widths[:at]) + len(line[at].text) > room:
+            return at
+    return len(line)
 
 
 def _cell(value: object) -> Styled:

@@ -72,21 +72,23 @@ def painted(text: str, color: Color | None) -> str:
 
 def wrapped(text: str, width: int) -> str:
     """Breaks long lines between words. What follows a break is indented as far as the line's own text."""
-    return "\n".join(_broken(line, min(width, WIDEST)) for line in text.split("\n"))
+    return "\n".join(_broken(line, width) for line in text.split("\n"))
 
 
 def _broken(line: str, width: int) -> str:
     plain = click.unstyle(line)
-    if len(plain) <= width:
+    limit = min(width, WIDEST)
+    if len(plain) <= limit:
         return line
     indent = found.end() if (found := _INDENT.match(plain)) else 0
     pieces, column = [], 0
     for gap, word in _WORD.findall(line):
         length = len(click.unstyle(word))
-        if column > indent and column + len(gap) + length > width:
+        if column > indent and column + len(gap) + length > limit:
             pieces.append("\n" + " " * indent + word)
             column = indent + length
         else:
             pieces.append(gap + word)
             column += len(gap) + length
+        column = (column - 1) % width + 1  # the terminal itself breaks a word that is wider than it
     return "".join(pieces)

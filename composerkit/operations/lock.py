@@ -25,7 +25,7 @@ class LockDeploys(Operation[Plan, Lock]):
         name = self.context.env.name
         if self._holds_already(self.context.bucket.journal.head().state):
             return Plan(pending=False, summary=f"{name} is locked already.")
-        return Plan(pending=True, summary=f"This stops every change to {name}, for every owner.")
+        return Plan(pending=True, summary=f"This blocks all changes to {name}, for every owner.")
 
     def apply(self, plan: Plan) -> Lock:
         context, wanted = self.context, Lock(self.context.actor, now(), self._message)

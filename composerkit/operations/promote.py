@@ -116,7 +116,7 @@ def _running_release(source: Environment, view: BucketView, commit: str | None) 
     if drift := drift_of(view, source.owner):
         raise refusal(
             "source-drifted",
-            f"{name} has drifted from release {owner.live.number}, so that is not what ran there: "
+            f"{name} has drifted from release {owner.live.number}, so that release is not what ran there: "
             f"{some([f'{item.name} ({item.kind})' for item in drift])}. Sync {name} again first.",
         )
     if commit and not (owner.origin and owner.origin.is_named(commit) and not owner.origin.dirty):

@@ -171,7 +171,7 @@ def what_may_remain(plan: PurgePlan) -> list[str]:
         ]
     return [
         *kept,
-        "Workers keep their old trees and the DAG bundle's versions on disk until they clean them away. "
+        "Workers keep old releases and the DAG bundle's versions on disk until their next clean-up. "
         "Composer snapshots, and environments that it was synced or promoted to, have copies of their own.",
         "If this was a secret, change it.",
     ]

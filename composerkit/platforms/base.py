@@ -138,7 +138,7 @@ class Platform(ABC):
     def airflow_cli(self) -> AirflowCli:
         raise WrongUsage(
             f"{self.env.name} is self-hosted, and Airflow's REST API cannot run commands. Run `airflow` on one of its "
-            f"machines, or pass --local to reach a rehearsal started with `composerkit up {self.env.name}`."
+            f"machines, or pass --local to reach a local copy started with `composerkit up {self.env.name}`."
         )
 
     def wait_for_release(self) -> Running | None:

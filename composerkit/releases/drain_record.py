@@ -23,7 +23,7 @@ class DrainRecord(Struct, frozen=True, kw_only=True):
     slots: dict[str, int]  # as they were; a pool is named here before it is emptied
 
     def __str__(self) -> str:
-        return f"{self.actor} of {self.owner} has held new tasks back since {utc(self.started)}"
+        return f"{self.actor} of {self.owner} has stopped new tasks from starting since {utc(self.started)}"
 
 
 def read_drain(store: Store) -> tuple[DrainRecord | None, str]:

@@ -39,7 +39,7 @@ def lost_state_warning(view: BucketView) -> str | None:
     if view.state.releases or not (files := view.unowned()):
         return None
     return (
-        f"The bucket holds {counted(len(files), 'file')} but no history. If composerkit has deployed here before, "
-        f"its state in {STATE} is gone, and with it the lock, the commit guards and every way back. "
+        f"The bucket holds {counted(len(files), 'file')} but no history. If composerkit has deployed here before, its "
+        f"state in {STATE} is gone, and with it the lock, the commit guards and the ability to roll back. "
         "Restore that folder before anyone syncs, or have every owner sync again."
     )

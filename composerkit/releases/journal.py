@@ -108,7 +108,7 @@ class Journal:
     ) -> Head:
         """Raises Overtaken unless `after` is still the head."""
         if after.seen.age() > FRESH_SECONDS and self.head().number != after.number:
-            raise Overtaken(f"The journal of {self.store.url} has moved on.")
+            raise Overtaken(f"Another command has written to {self.store.url} meanwhile.")
         entry = Entry(
             format=FORMAT,
             number=after.number + 1,
@@ -129,7 +129,7 @@ class Journal:
         try:
             self.store.write(layout.entry_name(entry.number), BytesIO(data), len(data), metadata=metadata, guard=guard)
         except Changed:
-            raise Overtaken(f"Another writer of {self.store.url} came first.") from None
+            raise Overtaken(f"Another command wrote to {self.store.url} at the same time.") from None
         self.last_number = entry.number
         return Head(entry.number, state, seen)
 

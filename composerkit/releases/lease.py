@@ -20,8 +20,8 @@ TAKEOVER_SECONDS = 24.0
 class LeaseLost(Failure):
     def __init__(self) -> None:
         super().__init__(
-            f"This deploy was out of touch with the bucket for {HOLD_SECONDS:.0f} seconds, so it lost its turn "
-            "and stopped. Run it again; `composerkit status` shows what it left."
+            f"This deploy could not reach the bucket for {HOLD_SECONDS:.0f} seconds, so it stopped, because another "
+            "deploy may have taken over. Run it again; `composerkit status` shows what it left."
         )
 
 
@@ -84,7 +84,7 @@ def wait_turn(journal: Journal, head: Head, timeout: float, progress: Progress) 
         if not (running := head.state.running):
             return head
         if head.seen.steady - still_since >= TAKEOVER_SECONDS:
-            progress.note(f"Release {running.number} stopped without finishing; taking its turn.")
+            progress.note(f"Release {running.number} stopped without finishing, so this deploy takes over.")
             return replace(head, state=replace(head.state, deploying=None))
         if running.number != announced and timeout > 0:
             announced = running.number

@@ -61,7 +61,9 @@ class Pipeline:
             kept = f"{GITLAB} stays as it is. To use composerkit's jobs, include {TEMPLATE}."
             return [kept] if TEMPLATE in created else []
         notes = (
-            [] if self._url else [f"The pipeline installs composerkit from a git URL: give it in {', '.join(written)}."]
+            []
+            if self._url
+            else [f"The pipeline installs composerkit from a git URL. Write that URL into {', '.join(written)}."]
         )
         if self._folder and self._system == "gitlab":
             notes.append(f"GitLab reads the {GITLAB} at the repository's root: include {self._folder}{GITLAB} there.")

@@ -43,7 +43,7 @@ class ReleaseBundle(base.BaseDagBundle):  # type: ignore[misc]
             except AirflowException as problem:
                 if not self._trees.latest:
                     raise
-                log.warning("Going on with version %s. %s", self._trees.latest, problem)
+                log.warning("Continuing with version %s. %s", self._trees.latest, problem)
         super().initialize()
 
     def refresh(self) -> None:

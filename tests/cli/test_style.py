@@ -58,6 +58,14 @@ def test_a_finding_is_wrapped_on_a_terminal_and_one_line_in_a_pipe(project):
     assert piped == f"{place}: {' '.join(line.strip() for line in message)}"
 
 
+def test_what_a_row_has_no_room_for_goes_below_it(project):
+    project.commit({"dags/a.sql": "select 1"}, "Load the orders of every region")
+    project.run("sync", "local")
+    assert project.run("history", "local").stdout.endswith("-0  Load the orders of every region\n")
+    _, row, note = without_colours(screen_of(project, "history", "local", columns=100)).splitlines()
+    assert (row.endswith("+1 ~0 -0"), note) == (True, "    note: Load the orders of every region")
+
+
 def test_a_break_keeps_commands_and_paths_whole():
     text = "  ! Run `composerkit unlock prod` or see a/very/long/path/that/cannot/fit."
     assert wrapped(text, 30).split("\n") == [

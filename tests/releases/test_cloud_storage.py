@@ -177,7 +177,7 @@ def test_after_kill_9_the_next_deploy_takes_over_and_leaves_no_orphan(project, w
         monkeypatch.setattr(time, "time", lambda real=time.time: real() + 3600)
     project.write(dict.fromkeys(tree(600, "")) | tree(5, "next"))
     assert "still running" in project.run("sync", "local", "--wait", 3, exit_code=3).stderr
-    assert "taking its turn" in project.run("sync", "local", "--wait", 30).stderr
+    assert "this deploy takes over" in project.run("sync", "local", "--wait", 30).stderr
     assert gcs_bucket.contents("dags/") == tree(5, "next")
 
 
@@ -205,7 +205,7 @@ def test_a_holder_paused_past_its_lease_writes_no_more_and_commits_nothing(
     finally:
         paused.send_signal(signal.SIGCONT)
     output = paused.communicate(timeout=120)[0]
-    assert (paused.returncode, "lost its turn" in output) == (1, True)
+    assert (paused.returncode, "may have taken over" in output) == (1, True)
     # Only requests that its threads were already sending may follow, and their preconditions fail.
     late = wan.take().writes
     assert len(late) <= 128

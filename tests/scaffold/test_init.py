@@ -175,5 +175,5 @@ def test_the_pipeline_installs_the_commit_that_wrote_it(folder, tmp_path, monkey
     record.parent.mkdir(parents=True)
     record.write_text(json.dumps({"url": installed_from, "vcs_info": {"vcs": "git", "commit_id": "3f2a"}}))
     monkeypatch.syspath_prepend(tmp_path / "site")
-    assert ("give it in .gitlab-ci.yml" in folder.run("init").stdout) == expected.startswith("$")
+    assert ("Write that URL into .gitlab-ci.yml" in folder.run("init").stdout) == expected.startswith("$")
     assert pipeline_inputs(folder)["composerkit"] == expected

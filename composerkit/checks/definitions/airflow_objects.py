@@ -37,7 +37,7 @@ def _connection_findings(env: Environment, name: str, text: str) -> Iterator[Fin
     manager = f"Keep the connection in Secret Manager as airflow-connections-{name}, and set `secrets.backend`."
     if in_clear("connection", text):
         advice = manager if env.composer else 'Write "${env:NAME}" in its place.'
-        yield warning("secret-in-clear", f"The connection `{name}` holds a secret written in clear. {advice}", where)
+        yield warning("secret-in-clear", f"The connection `{name}` holds a secret in plain text. {advice}", where)
     elif env.composer and has_reference(text):
         message = f"The secret of `{name}` goes into Airflow's database, and so into each snapshot. {manager}"
         yield warning("secret-in-composer", message, where)

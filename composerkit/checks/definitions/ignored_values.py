@@ -29,8 +29,8 @@ def ignored_value_findings(env: Environment) -> Iterator[Finding]:
     in_clear = {keys for keys, value in values.items() if REFERENCE.sub("", value)}
     for names in _in_private_files(env, in_clear):
         message = (
-            f"This file is kept out of git, and a release would store its values in the bucket: {some(names)}. "
-            'Write each as "${env:NAME}" and set NAME on the workers, or move what is no secret to a committed file.'
+            f"This file is kept out of git, and a release would store its values in the bucket: {some(names)}. Write "
+            'each as "${env:NAME}" and set NAME on the workers, or move what is not secret to a committed file.'
         )
         yield error(_RULE, message, next(iter(names.values())))
 

@@ -84,7 +84,9 @@ def compare(
     for dag_id in sorted({*old, *new}):
         before, after = old.get(dag_id), new.get(dag_id)
         if before and after and before.today and after.today and before.today != after.today:
-            found.gaps[dag_id] = [f"`{dag_id}`: it asks for the date, which changed between the loads. Run this again."]
+            found.gaps[dag_id] = [
+                f"`{dag_id}`: it reads today's date, which changed while the two sides were loading. Run this again."
+            ]
             continue
         changed: set[str | None] = set()
         gaps: dict[str, list[str]] = {}

@@ -39,7 +39,7 @@ def show_up(project: Project, name: str, choices: UpOptions, *, as_json: bool) -
 
 def _show_ready(ready: Ready) -> None:
     workers = f" and {counted(ready.workers, 'worker')}" if ready.workers else ""
-    what = f"A rehearsal of {ready.environment}" if ready.rehearsal else ready.environment
+    what = f"A local copy of {ready.environment}" if ready.rehearsal else ready.environment
     say(f"{what} is up, with Airflow {ready.airflow}{workers}.", color="green")
     for label in ("url", "user", "password", "bucket", "logs"):
         say(f"  {'UI' if label == 'url' else label.capitalize():<10}{getattr(ready, label)}")

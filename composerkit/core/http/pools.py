@@ -23,7 +23,7 @@ class EndpointPool:
         try:
             self.connections = self._manager(size).connection_from_url(endpoint)
         except ValueError:  # its text may hold the proxy's password
-            raise Failure(f"{endpoint} is no usable address, or HTTPS_PROXY or HTTP_PROXY holds none.") from None
+            raise Failure(f"{endpoint} is not a valid address, or HTTPS_PROXY or HTTP_PROXY is not.") from None
         # Plain HTTP is not tunnelled, so a proxy has to be told the whole address.
         forwarded = self.connections.proxy and endpoint.startswith("http://")
         self._origin = "/".join(endpoint.split("/")[:3]) if forwarded else ""

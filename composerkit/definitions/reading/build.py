@@ -82,9 +82,9 @@ def _faults(found: dict[str, Any]) -> Iterator[tuple[str, str, str]]:
         example = f"`image: composer-3-airflow-{found['airflow']}`"
         yield "airflow", "conflicting-keys", f"`airflow` means plain Airflow. With `composer`, write {example}."
     if "image" in found and not target_of(found["image"]):
-        yield "image", "invalid-image", f"This is no Composer 2 or 3 image. Write one like {known_images().default}."
+        yield "image", "invalid-image", f"This is not a Composer 2 or 3 image. Write one like {known_images().default}."
     if "airflow" in found and not target_of(None, found["airflow"]):
-        yield "airflow", "invalid-image", "`airflow` must be a whole release of Airflow 2 or later, such as 3.3.1."
+        yield "airflow", "invalid-image", "`airflow` must be a full version of Airflow 2 or later, such as 3.3.1."
     if "bucket" in found and (fault := _bucket_fault(found["bucket"])):
         yield "bucket", "invalid-bucket", fault
     if (url := found.get("airflow_url")) is not None and (

@@ -26,7 +26,10 @@ def read_dotenv(root: Path, referenced: Collection[str], report: FindingLog) -> 
             report.warn((), "dotenv-not-used", finding.message, finding.location)
     if values and not _is_private(root):
         if lacking & values.keys():
-            message = "This file fills references only if git ignores it. Add it to .gitignore, and do not commit it."
+            message = (
+                "This file is used for ${env:NAME} references only if git ignores it. "
+                "Add it to .gitignore, and do not commit it."
+            )
             report.warn((), "dotenv-not-used", message, where)
         return {}
     return values

@@ -32,7 +32,7 @@ def combine(base: Node, own: Node, root: Path, report: FindingLog) -> tuple[Node
     """The merged definition, and the overrides and `env` values that `own` sets or removes."""
     shared, local = dict(base.entries), dict(own.entries)
     if node := local.pop("read_only", None):
-        message = "`read_only` binds the environments, so only base.yaml may set it. Move it there."
+        message = "`read_only` restricts every environment, so only base.yaml may set it. Move it there."
         report.error(("read_only",), "read-only-option", message, node.location)
     for pair in _ALTERNATIVES:
         chosen = [key for key in pair if key in local and local[key].value is not None]

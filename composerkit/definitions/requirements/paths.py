@@ -28,7 +28,9 @@ def worker_findings(env: Environment, lines: Iterable[RequirementLine]) -> Itera
         path = _path_in(line)
         if path is not None and path.startswith(("/", "~", "${")):
             if not path.startswith("${"):
-                message = "No release carries this path, so it must exist on every worker. Prefer a package index."
+                message = (
+                    "This path is not part of a release, so it must exist on every worker. Prefer a package index."
+                )
                 yield warning(_RULE, message, line.location)
         elif option == "--editable":
             message = (
@@ -38,8 +40,8 @@ def worker_findings(env: Environment, lines: Iterable[RequirementLine]) -> Itera
             yield report(_RULE, message, line.location)
         elif path is not None and not shipped_from(env)(_object_name(line, path)):
             message = (
-                "No release carries this path, so no worker can install from it. Publish the package to an index, "
-                "or ship its wheel through `sources` and name it as in the bucket, such as ./data/NAME.whl."
+                "This path is not part of a release, so no worker can install from it. Publish the package to an "
+                "index, or ship its wheel through `sources` and name it as in the bucket, such as ./data/NAME.whl."
             )
             yield report(_RULE, message, line.location)
 

@@ -18,7 +18,7 @@ STOP_SECONDS = 10.0  # seconds without progress, once told to stop
 LONGEST_PAUSE = 5.0
 QUIET_SECONDS = 2.0  # of failures, before the first warning
 SECONDS_BETWEEN_WARNINGS = 60.0
-NOTHING_LOST = "Nothing is lost: the next run goes on from here."
+NOTHING_LOST = "Nothing is lost: the next run continues from here."
 
 
 class ShippingTotals(Struct):

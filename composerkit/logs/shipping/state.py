@@ -115,7 +115,7 @@ def open_state(file: Path) -> Iterator[ShipperState]:
             yield ShipperState(database)
     except sqlite3.Error as problem:
         if problem.sqlite_errorname == "SQLITE_BUSY":
-            raise Refusal(f"another shipper is at work on this folder: it holds {file}.") from problem
+            raise Refusal(f"another shipper is running on this folder: it holds {file}.") from problem
         damaged = problem.sqlite_errorname in ("SQLITE_NOTADB", "SQLITE_CORRUPT")
         advice = " Delete it to ship the folder again from the start." if damaged else ""
         raise Failure(f"The shipper's state {file} cannot be used: {problem}.{advice}") from problem

@@ -35,5 +35,5 @@ class AirflowOperation(Operation[P, R]):
                 return None
             why = "is protected."
         except (Failure, OSError) as problem:
-            why = f"may be protected, and its bucket cannot be read to tell: {str(problem).rstrip('.')}."
+            why = f"may be protected, but its bucket cannot be read to find out: {str(problem).rstrip('.')}."
         return f"{context.env.name} {why} {self.action(plan)} there?"

@@ -49,9 +49,9 @@ class Retry(AirflowOperation[RetryPlan, RunOutcome]):
             raise Failure(f"no task of {run.run_id} has failed, so there is nothing to retry.")
         warnings = self._wait_for_live_code()
         if airflow.major >= 3 and not runs.can_choose_version(airflow):
-            warnings.append("Airflow 3.0 cannot be asked for the live code, so the run keeps its old set of tasks.")
+            warnings.append("Airflow 3.0 cannot move a run to the live code, so the run keeps its old set of tasks.")
         failed, followers = sorted(t.name for t in tasks), runs.followers_of(airflow, run, {t.task_id for t in tasks})
-        also = f", and with that {some(followers, 10)}" if followers else ""
+        also = f", followed by {some(followers, 10)}" if followers else ""
         summary = f"This runs {some(failed, 10)} of {run.dag_id} {run.run_id} again{also}."
         return RetryPlan(
             pending=True, summary=summary, warnings=tuple(warnings), run=run, failed=failed, followers=followers

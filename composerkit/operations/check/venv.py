@@ -45,7 +45,7 @@ def venv_for(
 
 def target_for(env: Environment) -> Target:
     if finding := unusable_airflow(env):
-        raise Refusal(f"{env.name} names no Airflow that can run here.", [finding])
+        raise Refusal(f"{env.name} does not name an Airflow version that can run here.", [finding])
     assert env.target
     return env.target
 
@@ -56,7 +56,7 @@ def unusable_airflow(env: Environment) -> Finding | None:
         return error("no-airflow", advice, env.where("image"))
     if env.target.airflow < OLDEST_AIRFLOW:
         oldest = ".".join(map(str, OLDEST_AIRFLOW))
-        message = f"Airflow {env.target.airflow_version} is too old to install here, which takes {oldest} or later."
+        message = f"Airflow {env.target.airflow_version} is too old to install here. Use {oldest} or later."
         return error("airflow-too-old", message, env.where("image" if env.image else "airflow"))
     return None
 

@@ -32,7 +32,7 @@ class NodeStatus(Struct, frozen=True, kw_only=True):
         """The rest of a sentence that begins with its name."""
         parts = " and ".join(self.restart_for)
         if self.state in ("silent", "gone"):
-            return f"has not been heard of since {utc(self.heard)}"
+            return f"has not reported since {utc(self.heard)}"
         if self.state == "stopped":
             return f"has been stopped since {utc(self.heard)}" + (f": {self.error}" if self.error else "")
         if self.error:

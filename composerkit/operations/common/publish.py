@@ -162,7 +162,7 @@ class Publish(Operation[ReleasePlan, Published]):
         except Changed as problem:
             self._attempts += 1
             if self._attempts == ATTEMPTS:
-                raise Failure(f"{problem} It kept changing; try again once it is left alone.") from problem
+                raise Failure(f"{problem} It kept changing. Try again when nothing else is writing to it.") from problem
             self.context.progress.note(f"{problem} Planning again.")
             raise Outdated from None
         release = head.state.owner(plan.owner).live
@@ -236,7 +236,10 @@ class Publish(Operation[ReleasePlan, Published]):
         if is_seen_to or wanted.kind == "rollback" or requirements_name(env.owner) not in plan.named(*WRITES):
             return []
         how = f"`composerkit env apply {env.name}`" if platform.installs_packages else "the tool that manages it"
-        return [f"The requirements change, and Composer installs nothing from the bucket. That takes {how}."]
+        return [
+            "The requirements have changed, but Composer does not install packages from the bucket. "
+            f"Install them with {how}."
+        ]
 
     def _wait_turn(self, head: Head) -> Head:
         if self._turn and self._turn.number == head.number:
@@ -274,7 +277,7 @@ class Publish(Operation[ReleasePlan, Published]):
             except Overtaken:
                 pass  # the next deploy cleans
             except Failure as problem:
-                self.context.progress.warn(f"The release is live, but old ones could not be cleaned away. {problem}")
+                self.context.progress.warn(f"The release is live, but old releases could not be deleted. {problem}")
 
 
 def _rests_on_listing(view: BucketView, plan: FilePlan) -> bool:

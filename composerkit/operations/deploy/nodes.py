@@ -90,13 +90,13 @@ def _problem(node: NodeStatus, release: Release, *, is_served: bool) -> tuple[st
     serves = node.serves.get(owner, 0)
     if node.state in ("stopped", "silent"):
         trouble = (node.trouble or node.state).rstrip(".")
-        return f"{trouble}. If it has ended for good, pass --forget-node {shlex.quote(node.name)}", True
+        return f"{trouble}. If it is gone for good, pass --forget-node {shlex.quote(node.name)}", True
     has_failed = node.error and node.role is None  # its hook may be what brings the release to Airflow
     if is_served and node.runs.get(owner) == serves and node.state == "running" and not has_failed:
         return None
     if reason := node.waiting.get(owner):
-        return f"holds release {number} back: {reason}", True
+        return f"has not switched to release {number}: {reason}", True
     if node.trouble:
         return node.trouble, bool(node.error) or node.role is None
     has = f"release {serves}" if serves else f"no release of {owner}"
-    return f"lags: it has {has}, and was last heard of at {utc(node.heard)}", False
+    return f"is behind: it has {has}, and last reported at {utc(node.heard)}", False

@@ -132,7 +132,7 @@ class Deploy(Operation[DeployPlan, DeployResult]):
         except KeyboardInterrupt:
             if self._begun:
                 self.context.progress.warn(
-                    "What was changed so far stays, unverified. Run the deploy again to do the rest."
+                    "The changes made so far stay in place, and have not been verified. Run the deploy again to finish."
                 )
             raise
 
@@ -250,7 +250,7 @@ class Deploy(Operation[DeployPlan, DeployResult]):
         if result.files.release is None and plan.changes_settings:
             return replace(result, status="broken", not_rolled_back="this deploy changed only settings. Revert them.")
         advice = f"Fix it, run `composerkit rollback {self.context.env.name}`, or pass --allow-old-errors."
-        return replace(result, status="broken", not_rolled_back=f"the fault may be older than this run. {advice}")
+        return replace(result, status="broken", not_rolled_back=f"the error may be older than this deploy. {advice}")
 
     def _confirm(self, live: Release, verdict: DeployVerdict) -> None:
         """Records what Airflow is known to run, so that a rerun knows what is left to do."""

@@ -120,7 +120,10 @@ def _unowned_variables(platform: ComposerPlatform, owners: Owners) -> list[str]:
     """As a reason for `left_out`, if there are any."""
     unclaimed = {name for name in platform.airflow.variables() if not owners.holders(Variables.kind, name)}
     names = sorted(unclaimed - platform.env.variables.keys())
-    why = "a DAG may keep its state there, which each apply would reset. They stay; add the settings to `variables`."
+    why = (
+        "a DAG may keep its state in them, which each apply would reset. They stay in Airflow. "
+        "Add those that are settings to `variables`."
+    )
     return [f"the Variables {some(names, 10)}: {why}"] if names else []
 
 

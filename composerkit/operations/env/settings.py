@@ -178,7 +178,10 @@ class ChangeSettings(Operation[SettingsPlan, list[Step]]):
         except Failure as problem:
             if resource.kind not in self._optional:
                 raise
-            self.context.progress.warn(f"The {step.kind} arrive with the release alone. {problem}")
+            self.context.progress.warn(
+                f"The {step.kind} were not set in Airflow directly, so they take effect only with the release. "
+                f"{problem}"
+            )
             return []
         return [step]
 

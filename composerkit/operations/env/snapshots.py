@@ -92,7 +92,7 @@ class RestoreSnapshot(Operation[RestorePlan, Restored]):
             drain.recover()
             if self._backup:  # before the drain, or the backup's pools would have no slots
                 _, backup = SaveSnapshot(context).perform()
-                context.progress.note(f"The present state is kept in {backup}")
+                context.progress.note(f"The current state is saved in {backup}")
             if context.is_protected(context.state()):
                 drain.empty()
             context.require_unlocked()
@@ -110,7 +110,7 @@ class RestoreSnapshot(Operation[RestorePlan, Restored]):
             context.composer.act("loadSnapshot", "Loading the snapshot", body)
         except OperationFailed as failure:
             raise OperationFailed(
-                f"{failure} Part of it may have been loaded; the same command goes on from there."
+                f"{failure} Part of it may have been loaded; run the same command to continue."
             ) from None
 
 

@@ -94,7 +94,7 @@ class Draft:
         for name, files in sorted(self._too_old.items()):
             alike.setdefault(some(sorted(files)), []).append(name)
         return [
-            f"After the edits, {files} will not load under the present Airflow of {', '.join(names)}. "
+            f"After the edits, {files} will not load under the current Airflow of {', '.join(names)}. "
             "Deploy them there only with the upgrade."
             for files, names in alike.items()
         ]

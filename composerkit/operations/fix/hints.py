@@ -31,7 +31,7 @@ def with_hints(project: Project, result: CheckResult) -> CheckResult:
         # An import is mended on its own line, and Ruff reports each use of it.
         is_reached = finding.location.line in lines.get(file, ()) or message.startswith("`airflow.")
         if _MENDABLE.fullmatch(finding.rule) and is_reached and any(name in message for name in names.get(file, ())):
-            return replace(finding, message=f"{message} `check --fix` mends this.")
+            return replace(finding, message=f"{message} `check --fix` fixes this.")
         return finding
 
     return replace(result, findings=list(map(hinted, result.findings)))

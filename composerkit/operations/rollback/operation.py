@@ -113,7 +113,7 @@ class Rollback(Publish):
             attempt = next((r for r in reversed(stored) if r.number <= number), stored[0])
             return self._before(UndoStep(number, attempt.manifest), ())
         live = view.live(self._env.owner)
-        source = f"what release {number} found"
+        source = f"the state before release {number}"
         return _Target(source, live, owner.origin, owner.ran, owner.undoable, writes_nothing=True)
 
     def _before_live(self, view: BucketView, owner: Owner, number: int) -> _Target:
@@ -148,7 +148,9 @@ class Rollback(Publish):
         if self._destination.before:
             target = self._before(UndoStep(number, release.manifest), undone + clean_commits(release.origin))
         elif entry.kind != "commit":
-            raise Refusal(f"release {number} never finished. --before brings back what it found.")
+            raise Refusal(
+                f"release {number} never finished. Pass --before to restore the files as they were before it."
+            )
         else:
             ran = _commits_of(states)
             target = _Target(f"release {number}", manifest, release.origin, ran, states[0].undoable, undone)
@@ -163,7 +165,7 @@ class Rollback(Publish):
         # With hand edits among them, the files are not what that commit holds.
         origin = replace(undo.origin, dirty=True) if undo.origin and was_edited(undo, previous) else undo.origin
         ran = tuple(dict.fromkeys((*undo.ran, *clean_commits(undo.origin))))
-        return _Target(f"what release {step.number} found", found, origin, ran, undo.then, undone, undo.unowned)
+        return _Target(f"the state before release {step.number}", found, origin, ran, undo.then, undone, undo.unowned)
 
     def _wanted(self, view: BucketView, target: _Target) -> WantedFiles:
         name, store, take_over = self._env.owner, self.bucket.store, self.context.waivers.take_over
@@ -172,7 +174,8 @@ class Rollback(Publish):
             manifest, unowned, warnings = restorable(store, view, name, manifest, unowned, take_over)
         elif drifted := [drift.name for drift in drift_of(view, name)]:
             warnings.append(
-                f"{some(drifted)} differs from the live release, and stays so: that deploy has no record of it."
+                f"{some(drifted)} differs from the live release and is not restored, because that deploy made no "
+                "backup of it."
             )
         if purged := target.manifest.purged:
             warnings.append(f"{some(purged)} was purged from the history, so it does not come back as it was.")

@@ -11,7 +11,7 @@ from composerkit.platforms.composer.live import BUSY_STATES, Json, Live
 
 TIME_LIMIT = 2 * 3600.0  # seconds, for each wait
 OUTAGE_LIMIT = 300.0
-CARRIES_ON = "The operation carries on in Composer; run the command again to pick it up."
+CARRIES_ON = "The operation carries on in Composer; run the command again to wait for it."
 
 
 class OperationFailed(Failure):
@@ -33,7 +33,7 @@ def finish(api: ComposerApi, operation: Json, label: str, progress: Progress) ->
                 response: Json = operation.get("response", {})
                 return response
     except ApiError as problem:
-        raise Failure(f"{label}: lost sight of {name}. {problem} {CARRIES_ON}") from None
+        raise Failure(f"{label}: could not get the status of {name}. {problem} {CARRIES_ON}") from None
     except KeyboardInterrupt:
         progress.note(CARRIES_ON)
         raise
@@ -86,7 +86,7 @@ def _type(operation: Json) -> str:
 
 
 def _sit_out(api: ComposerApi, operation: Json, progress: Progress) -> None:
-    label = f"The {_type(operation).lower().replace('_', ' ')} operation in flight"
+    label = f"The {_type(operation).lower().replace('_', ' ')} operation in progress"
     progress.note(f"{api.composer.name} is busy; waiting for {operation['name']}")
     try:
         finish(api, operation, label, progress)

@@ -118,9 +118,9 @@ class _Planner:
         if owner.unfinished:
             yield f"release {owner.unfinished[-1].number} was left unfinished"
         if self.allow.repair:
-            yield "it is stored anew (--repair)"
+            yield "it is stored again (--repair)"
         elif lost := self.view.lost_packs(self.owner):
-            yield f"it is stored anew, since a pack is missing or cut short: {some(lost)}"
+            yield f"it is stored again, since a pack is missing or truncated: {some(lost)}"
         if self.wanted.kind == "rollback" and self.wanted.undoable != owner.undoable and not changes:
             yield f"the live release becomes {self.wanted.source}"
         yield from (f"{other} is retired" for other in self.retiring)

@@ -56,7 +56,7 @@ def salvaged(contents: Contents, nearby: Sequence[ReleaseTree], progress: Progre
     for owner, part in contents.kept_parts().items():
         files = {name: file for name, file in part.files.items() if any(tree.holds(name, file) for tree in nearby)}
         if lost := sorted(part.files.keys() - files.keys()):
-            progress.warn(f"No sound copy of {some(lost)} is left here. {owner} must sync again.")
+            progress.warn(f"No intact copy of {some(lost)} is left here. {owner} must sync again.")
         parts[owner] = replace(part, files=files)
     return Contents(version=contents.version, parts=parts)
 

@@ -45,7 +45,7 @@ def test_an_airflow_that_is_too_old_gets_one_sentence_and_advice_that_fits(proje
     """
     load(project, "image: composer-2.1.14-airflow-2.5.1", files={"dags/a.py": cluster})
     result = project.run("check", "dev", "--deep", exit_code=3)
-    assert "error airflow-too-old: Airflow 2.5.1 is too old to install here, which takes 2.6.2" in result.stdout
+    assert "error airflow-too-old: Airflow 2.5.1 is too old to install here. Use 2.6.2" in result.stdout
     assert result.stderr == ""
     assert 'trigger_rule="all_done"' in result.stdout
     assert "as_teardown" not in result.stdout

@@ -117,7 +117,7 @@ def test_where_nodes_report_they_prove_a_setting_or_fail_the_deploy_by_name(proj
     result = deploy(project, exit_code=1, timeout=5)
     assert (result["result"], result["nodes"]["ready"]) == ("unknown", ["sound"])
     dead, stale = result["nodes"]["problems"]
-    assert "dead lags: it has release 1" in dead
+    assert "dead is behind: it has release 1" in dead
     assert "stale needs a restart" in stale
     report("dead", runs=2)
     report("stale", runs=2)

@@ -141,7 +141,7 @@ def test_when_it_cannot_tell_in_time_it_fails_without_rolling_back_and_a_rerun_r
         result = deploy(project, exit_code=1, timeout=5)
         assert result["result"] == "unknown"
         assert "dags/b.py" in result["airflow"]["pending"]
-    assert "No deploy has seen Airflow parse" in project.run("status", "local").stdout
+    assert "No deploy has verified that Airflow parses" in project.run("status", "local").stdout
     assert b"@hourly" in live(project.bucket)["dags/b.py"]
     setattr(airflow, stuck, True)
     assert deploy(project)["result"] == "live"

@@ -74,7 +74,7 @@ def test_an_options_old_name_stays_until_no_environment_needs_it(project):
     assert overrides(project)["dag_processor.refresh_interval"] == "60"
 
     project.commit({"environments/base.yaml": base.replace(ON_2, ON_3)})
-    assert "`check --fix` mends this" in project.run("check").stdout
+    assert "`check --fix` fixes this" in project.run("check").stdout
     assert project.json("check", "--fix")["findings"] == []
     assert overrides(project) == {"dag_processor.refresh_interval": "60", "scheduler.max_tis_per_query": "8"}
     assert "# often" in text_of(project, "environments/base.yaml")
@@ -120,7 +120,7 @@ def test_check_makes_only_the_edits_that_suit_every_environment_with_the_file(pr
     assert not project.json("check", "local", "--fix", exit_code=3)["changed"]
 
     project.commit({"environments/old.yaml": old.format("2.5.1")})
-    mended = ["`check --fix` mends" in each["message"] for each in project.json("check", exit_code=3)["findings"]]
+    mended = ["`check --fix` fixes" in each["message"] for each in project.json("check", exit_code=3)["findings"]]
     assert mended.count(True) == 1
     project.run("check", "local", "--fix")
     assert text_of(project, "dags/a.py") == text.replace("schedule_interval", "schedule")

@@ -80,7 +80,7 @@ def test_dags_that_cannot_be_listed_refuse_the_dry_run_as_they_do_the_real_one(w
     assert world.log == []
     report = team.report(NEW, exit_code=3)
     assert (report["steps"][1], "could not be listed" in report["refusals"][0]) == (
-        "hold new tasks back, and let running tasks finish",
+        "stop new tasks from starting, and let running tasks finish",
         True,
     )
 
@@ -250,9 +250,9 @@ def test_a_rollback_takes_over_from_an_upgrade_that_broke_dags(world, team):
 
 def test_a_change_of_airflows_version_can_be_rolled_back_with_a_caveat(world, team):
     team.start_on(world, OLD)
-    assert "returns empty" in team.report(NEW)["way_back"]
+    assert "comes back empty" in team.report(NEW)["way_back"]
     assert f"rollback for 30 days: `composerkit env upgrade dev --to {OLD}`. Going back" in team.upgrade(NEW).output
-    assert "returns empty" in team.upgrade(OLD).output
+    assert "comes back empty" in team.upgrade(OLD).output
     assert (world.image, world.airflow.active) == (OLD, ACTIVE)
 
 

@@ -144,7 +144,7 @@ def test_a_killed_job_shows_in_status_until_the_next_command(team, fake):
     fake.held = False
     assert "Draining" in team.run("status", "dev").output
     assert team.json("status", "dev")["drain"]["slots"]["warehouse"] == 4
-    assert "held new tasks back" in team.run("env", "plan", "dev").output
+    assert "stopped new tasks from starting" in team.run("env", "plan", "dev").output
     assert {pool.name: pool.slots for pool in platform_for(Project(team.root).load("dev")).pools()} == POOLS
     assert fake.airflow.pools == EMPTY
     team.apply()

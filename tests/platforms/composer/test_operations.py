@@ -32,7 +32,7 @@ def test_a_busy_environment_is_waited_out(team, fake, dev):
     release_when_polled(fake, times=25)  # over a minute of growing pauses
     fake.start(dev, "UPDATE")
     assert "dev is UPDATING" in team.define(env={"A": "b"}).run("env", "plan", "dev").stderr
-    assert re.search(r"The update operation in flight: \d+s so far", team.apply().stderr)
+    assert re.search(r"The update operation in progress: \d+s so far", team.apply().stderr)
     assert len(fake.changes) == 1
 
 
@@ -46,7 +46,7 @@ def test_a_rerun_picks_up_an_interrupted_creation(team, fake, ending):
         process.send_signal(getattr(signal, ending))
         assert process.wait() != 0
     release_when_polled(fake, times=len(fake.requests) + 2)
-    assert "The create operation in flight: done" in team.apply().stderr
+    assert "The create operation in progress: done" in team.apply().stderr
     assert [made.action for made in fake.changes] == ["create", "patch"]
 
 

@@ -152,7 +152,7 @@ class Deploys(RuleBasedStateMachine):
             assert after.get(name) == theirs[name], "only mending a shared file is allowed"
         assert allow.get("prune") or touched <= account.attempted
         self.record(owner, stage, applied)
-        if applied and not any("stays so" in warning for warning in applied.warnings):
+        if applied and not any("is not restored" in warning for warning in applied.warnings):
             assert account.deployed.items() <= after.items()
             ours = {name for name, data in after.items() if data.startswith(owner.encode())}
             assert ours <= account.deployed.keys() | account.disowned, "an orphan"

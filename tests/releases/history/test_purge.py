@@ -107,7 +107,7 @@ def test_a_purge_removes_every_version_and_leaves_the_history_usable(project, tm
     assert "--yes" in project.run("purge", "local", "dags/db.cfg", exit_code=3).stderr
     assert everything(project.bucket) == before
 
-    assert "Workers keep their old trees" in project.run("purge", "local", "dags/db.cfg", "--yes").stdout
+    assert "Workers keep old releases" in project.run("purge", "local", "dags/db.cfg", "--yes").stdout
     assert holders(project) == []
     event = project.json("history", "local")["events"][0]
     assert (event["action"], event["message"]) == ("purge", "purged dags/db.cfg")

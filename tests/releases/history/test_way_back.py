@@ -66,7 +66,7 @@ class TestWhichDeploy:
         dead = die(project, {"dags/a.txt": "bad"}, ".manifest")
         by_hand(project.bucket, "dags/b.txt", b"hotfix")
         result = project.json("rollback", "local", *(["--commit", dead] if named else []))
-        assert (result["source"], result["commit"], result["changes"]) == ("what release 3 found", good, [])
+        assert (result["source"], result["commit"], result["changes"]) == ("the state before release 3", good, [])
         assert "dags/b.txt differs" in result["warnings"][0]
         project.run("rollback", "local", "--commit", dead, exit_code=3)
         assert live(project.bucket) == {"dags/a.txt": b"good", "dags/b.txt": b"hotfix"}
@@ -118,7 +118,7 @@ class TestWhichDeploy:
                 deploy(project, {"dags/a.txt": "3"})
 
         Rollback(context_of(project), Destination()).perform(review)
-        assert asked == ["what release 2 found", "what release 3 found"]
+        assert asked == ["the state before release 2", "the state before release 3"]
 
 
 class TestBarredCommits:

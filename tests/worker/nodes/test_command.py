@@ -234,7 +234,7 @@ def test_a_deploy_waits_for_the_restart_and_names_a_node_that_was_killed(project
 
     killed.kill()
     failed = project.write({"dags/q.sql": "2"}).run(*flags, "--timeout", 1, exit_code=1)
-    assert f"The node m ({Path(sys.executable).name}) lags: it has release 2" in failed.stderr
+    assert f"The node m ({Path(sys.executable).name}) is behind: it has release 2" in failed.stderr
     assert len(project.json(*flags, "--forget-node", "m")["nodes"]["ready"]) == 1
 
 

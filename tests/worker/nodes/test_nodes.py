@@ -243,7 +243,7 @@ def test_what_a_poller_alone_is_named_for(project, other, tmp_path, monkeypatch)
 
     deploy(project, {"environments/base.yaml": "owner: analytics\nvariables: {tier: a}"})
     hooked.poll()
-    assert problems(project)[0].startswith("The node n lags: it has release 1")
+    assert problems(project)[0].startswith("The node n is behind: it has release 1")
     deploy(other, {"dags/b.sql": ""})
     node.poll(), hooked.poll()
     assert [text[:43] for text in problems(project)] == ["The node n needs a restart for new settings"]
@@ -301,7 +301,7 @@ def test_a_killed_node_counts_for_an_hour_and_is_forgotten_after_a_day(project, 
             os.utime(project.bucket / node.reporter.object, (time.time() - 60 * minutes,) * 2)
         return look_at_nodes(*standing(project))
 
-    assert "killed has not been heard of" in after(30, killed).problems[0]
+    assert "killed has not reported" in after(30, killed).problems[0]
     assert (after(61, killed).proven, len(after(61, killed).warnings)) == (True, 1)
     assert len(after(61, killed, alive).problems) == 2
     after(25 * 60, killed)

@@ -11,8 +11,8 @@ from composerkit.definitions.model import Environment
 _COST_AND_FIX = {
     "variable": ("asks the database or the secrets backend", "Use `{{ var.value.NAME }}`, or read it inside a task."),
     "connection": ("looks up a connection", "Use `{{ conn.NAME }}`, or move the hook into a task."),
-    "database": ("goes to a database", "Move it into a task, or write the DAGs out with `composerkit generate`."),
-    "network": ("waits for the network", "Move it into a task, or write the DAGs out with `composerkit generate`."),
+    "database": ("goes to a database", "Move it into a task, or generate the DAG files with `composerkit generate`."),
+    "network": ("waits for the network", "Move it into a task, or generate the DAG files with `composerkit generate`."),
 }
 _NOT_FOR_PLUGINS = ("operators", "sensors", "hooks")
 _FOR_SCHEDULERS = {

@@ -45,7 +45,7 @@ def image_findings(env: Environment) -> Iterator[Finding]:
         yield warning("unknown-version", message, env.where("image"))
     else:
         message = (
-            f"{target.image} is not in composerkit's list of images ({known_images().as_of}), so it takes the nearest "
-            f"rules, those of Airflow {rules_version(target)}. If it is spelt right, upgrade composerkit."
+            f"{target.image} is not in composerkit's list of images ({known_images().as_of}), so it is checked with "
+            f"the nearest rules, those of Airflow {rules_version(target)}. If it is spelt right, upgrade composerkit."
         )
         yield warning("unknown-version", message, env.where("image"))

@@ -52,6 +52,9 @@ def command(owner: str | None, ci: Choice | None, airflow: str | None, as_json: 
         say(note)
     if result.created:
         places = "buckets" if airflow else "projects"
-        say(f"Next: run `composerkit check` and `composerkit sync local`, then name your {places} in environments/.")
+        say(
+            f"Next: run `composerkit check` and `composerkit sync local`, then put your own {places} into the files "
+            "in environments/."
+        )
     else:
         say("Nothing is missing.")

@@ -32,11 +32,11 @@ class RestoreView(View[RestorePlan, Restored]):
         for found in result.owners:
             if found.drift:
                 files = counted(found.drift, "file")
-                say(f"  {found.owner}: its live release differs in {files}; its next sync mends that")
+                say(f"  {found.owner}: its live release differs in {files}; its next sync fixes that")
             elif found.release:
                 say(f"  {found.owner}: the files are those of release {found.release}")
         if result.backup:
-            say(f"To go back: composerkit env restore {plan.environment} {result.backup}")
+            say(f"To go back, run `composerkit env restore {plan.environment} {result.backup}`.")
         say(f"`composerkit env plan {plan.environment}` shows how the settings now differ from the definition.")
 
     def document(self, plan: RestorePlan, result: Restored | None) -> dict[str, object]:

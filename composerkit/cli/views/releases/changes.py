@@ -14,7 +14,7 @@ _TOTALS: dict[Action, str] = {
     "change": "to change",
     "remove": "to remove",
     "adopt": "to adopt",
-    "leave": "to let go",
+    "leave": "to stop managing",
     "mode": "with a new mode",
 }
 

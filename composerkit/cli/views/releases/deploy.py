@@ -74,7 +74,7 @@ def _conclusion(plan: DeployPlan, result: DeployResult) -> str:
             ]
             return f"{release.capitalize()}: {NOT_PROVEN}.{''.join(details)}"
         case "unverified" if result.has_airflow:
-            return f"Not verified: Airflow shows no DAG that could prove {release}."
+            return f"Not verified: Airflow shows no DAG from which to tell that it has {release}."
         case "unverified" if result.nodes.proven:
             ready = counted(len(result.nodes.ready), "node")
             return f"{release.capitalize()} runs on {ready}. Not verified in Airflow: {name} has no `airflow_url`."
@@ -83,11 +83,14 @@ def _conclusion(plan: DeployPlan, result: DeployResult) -> str:
         case "unknown" if verdict.replaced_by is not None:
             return f"{release} was replaced by release {verdict.replaced_by} before Airflow had parsed it."
         case "unknown" if result.nodes.problems:
-            return f"{release} is not live on every node. Nothing was rolled back. Run the deploy again once it can be."
+            return (
+                f"{release} is not live on every node. Nothing was rolled back. "
+                "Fix the nodes, and run the deploy again."
+            )
         case "unknown":
             return (
-                f"Airflow has not been seen to parse {some(verdict.pending)} in time. {_serving(verdict)} "
-                "Nothing was rolled back. Run the deploy again to go on waiting, or allow more with --timeout."
+                f"Airflow has not been seen to parse {some(verdict.pending)} in time. {_serving(verdict)} Nothing was "
+                "rolled back. Run the deploy again to keep waiting, or allow more with --timeout."
             )
         case "rolled-back":
             settings = " The settings that were applied stay." if result.applied else ""

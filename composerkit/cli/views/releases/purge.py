@@ -18,7 +18,7 @@ class PurgeView(View[PurgePlan, None]):
         if more := len(plan.objects) - len(shown):
             say(f"  and {more:,} more; --verbose lists them", err=err)
         if plan.resumes:
-            say("  * an earlier purge stopped halfway, and what it left goes too", err=err)
+            say("  * an earlier purge stopped halfway, and this one finishes it", err=err)
         for sentence in what_may_remain(plan):
             say(sentence, err=err)
 

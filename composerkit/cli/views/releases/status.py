@@ -25,12 +25,12 @@ def show_status(status: Status, *, verbose: bool) -> None:
         say(f'Locked by {lock.actor} since {utc(lock.since)}: "{lock.message}"', color="red")
     if drain := status.drain:
         say(
-            f"Draining: {drain}, and was last heard from at {utc(drain.renewed)}. If that command has died, "
-            f"`composerkit env apply {status.environment}` gives the pools their slots back.",
+            f"Draining: {drain}, and last reported at {utc(drain.renewed)}. "
+            f"If that command has died, `composerkit env apply {status.environment}` gives the pools their slots back.",
             color="red",
         )
     if status.upgrading_to:
-        again = f"`composerkit env upgrade {status.environment}` goes on with it"
+        again = f"`composerkit env upgrade {status.environment}` continues it"
         say(f"An upgrade to {status.upgrading_to} has not ended, and may hold DAGs paused; {again}.", color="yellow")
     for owner in status.owners:
         _show_owner(owner, verbose)
@@ -40,7 +40,7 @@ def show_status(status: Status, *, verbose: bool) -> None:
         say("Nothing has been deployed here.")
     show_unowned(status.unowned, verbose=verbose)
     if status.owners and status.drifted:
-        say("The bucket differs from the live releases; a sync mends that.", color="yellow")
+        say("The bucket differs from the live releases. Run a sync to fix that.", color="yellow")
     elif status.owners:
         say("No drift.", color="green")
     live = {owner.owner: owner.live.number for owner in status.owners if owner.live}
@@ -84,18 +84,18 @@ def _show_owner(owner: OwnerStatus, verbose: bool) -> None:
         made = f"{live.kind} by {live.actor} at {utc(live.time)}"
         say(f"{owner.owner}: release {live.number}{commit}, {counted(owner.files, 'file')} ({made})")
         if owner.verified is False:
-            say("  No deploy has seen Airflow parse this release.", color="yellow")
+            say("  No deploy has verified that Airflow parses this release.", color="yellow")
         elif owner.verified and not owner.proven:
             say(f"  It was {NOT_PROVEN}.")
     else:
         say(f"{owner.owner}: no live release")
     if begun := owner.unfinished:
-        state = "is running, or has died" if owner.running else "stopped unfinished"
+        state = "is running, or has died" if owner.running else "stopped before it finished"
         say(f"  Release {begun.number}, begun by {begun.actor} at {utc(begun.time)}, {state}.", color="yellow")
     if owner.purging:
         say(f"  A purge of {some(owner.purging)} has not ended. If it died, run it again.", color="yellow")
     for pack in owner.lost_packs:
-        say(f"  ! {pack}  (missing or cut short, so this release cannot be pulled or promoted)", color="red")
+        say(f"  ! {pack}  (missing or truncated, so this release cannot be pulled or promoted)", color="red")
     for kind, words in _DRIFT.items():
         for line in folded([drift.name for drift in owner.drift if drift.kind == kind], verbose=verbose):
             say(f"  ! {line}  ({words})", color="yellow")
@@ -130,7 +130,7 @@ def _show_nodes(nodes: list[NodeStatus], live: dict[str, int], *, verbose: bool)
         troubles = [f"It {node.trouble}"] if node.trouble else []
         troubles += [f"{owner} waits: {reason}" for owner, reason in node.waiting.items()]
         if not troubles and node.serves != live:
-            troubles = ["It lags behind the bucket."]
+            troubles = ["It does not have the live release yet."]
         alike[f"serves {_releases(node.serves)}{runs}", *troubles].append(node.label)
     if nodes:
         say(f"{counted(len(nodes), 'node')}:")

@@ -78,7 +78,7 @@ def older(intent: Intent) -> Iterator[str]:
     elif intent.protected and not intent.waivers.waives("--allow-diverged"):
         return  # the next guard refuses whatever is in doubt
     elif commit.order == "perhaps-older":
-        date = "it is no newer by its date" if commit.origin.time else "its date is not known"
+        date = "this commit's date is not later" if commit.origin.time else "this commit's date is not known"
         yield (
             f"the order of {commit.pair} cannot be established from this clone, and {date}. "
             f"Fetch the live commit, with full history ({ci.current().history_advice}), or pass --allow-older."

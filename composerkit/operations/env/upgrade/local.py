@@ -75,7 +75,7 @@ class LocalUpgrade(Upgrade):
         if to == current and here.self_hosted:
             raise Refusal(
                 f"the definition of {env.name} names {name_of(to)} already, so there is nothing to compare. "
-                "For the report, put back what its machines run."
+                "To get the report, write the version that its machines run into the definition."
             )
         if to == current and not backups.under_way():
             return already_there(env, to)
@@ -99,9 +99,9 @@ class LocalUpgrade(Upgrade):
         if here.database is None and any(home.airflow.glob("database-*.json")):
             report.warnings.append("A database named with --database-url is not backed up or migrated.")
         if backups.under_way():
-            report.steps.append("put back the backup of the upgrade that was cut short")
+            report.steps.append("restore the backup of the interrupted upgrade")
         self._describe(report, here, to, backup)
-        risk = "This sets aside the runs since that backup." if backup else None
+        risk = "The restored database lacks the runs since that backup." if backup else None
         return plan_of(report, to, objections, risk=risk, backup=backup)
 
     def take_route(self, plan: UpgradePlan) -> UpgradeResult:
@@ -126,7 +126,7 @@ class LocalUpgrade(Upgrade):
             return defined
         if here.rehearsal:
             name = self.context.env.name
-            raise Refusal(f"the rehearsal of {name} follows its definition. Pass --to {name_of(defined)}.")
+            raise Refusal(f"the local copy of {name} runs the version in its definition. Pass --to {name_of(defined)}.")
         known = [*targets.catalogued(defined), defined, here.current]
         if (found := requested.newest_of(known, defined) or requested.in_full(defined)) is None:
             raise requested.not_offered(here.current, "composerkit knows", local_targets(self.context).targets)
@@ -145,7 +145,7 @@ class LocalUpgrade(Upgrade):
                 "verify the schema and the run history, and restore the backup if anything fails",
             ]
             command = f"composerkit env upgrade {env.name} --to {report.current}{' --local' if here.rehearsal else ''}"
-            report.way_back = f"`{command}` puts the backup back, without the runs since."
+            report.way_back = f"`{command}` restores the backup, without the runs since."
         if not (here.rehearsal or targets.asks_for(env, to)):
             report.steps.append(f"write {report.to} into {env.where().file}")
 
@@ -196,7 +196,7 @@ class AbandonLocalUpgrade(Operation[UpgradePlan, UpgradeResult]):
         here = _observe(self.context)
         report = new_report(self.context.env, here.current, here.current, "none")
         if not here.self_hosted and Backups(here.home).under_way():
-            report.steps = ["put the backup of the database back"]
+            report.steps = ["restore the backup of the database"]
         return plan_of(report, here.current)
 
     def apply(self, plan: UpgradePlan) -> UpgradeResult:

@@ -187,7 +187,7 @@ def in_two_moves(env: Environment, report: UpgradeReport, target: Target, detour
         last = [f"{last[0]}, which sets up a paused copy as a trial", f"{command} {report.to} --cut-over`"]
     report.steps = [
         f"{command} {detour.by_way_of}`",
-        "mend what this report names, and deploy it",
+        "fix what this report lists, and deploy it",
         *last,
     ]
     return plan_of(report, target, [objection("too-old", detour.why)])
@@ -213,5 +213,5 @@ def by_hand(env: Environment, report: UpgradeReport, target: Target) -> UpgradeP
         ]
     report.route = "manual"
     report.steps = [*steps, f"write {to} into the definition, see `composerkit status {name}`, and unpause the DAGs"]
-    report.advice.insert(0, f"These steps are yours to take: {why}.")
+    report.advice.insert(0, f"You have to take these steps yourself: {why}.")
     return UpgradePlan(pending=True, report=report, target=target, why_by_hand=why)

@@ -22,7 +22,7 @@ from composerkit.releases.upgrade_record import INTERIM_PACKAGES, Pins, UpgradeR
 _ROLLBACK_FROM = {(2, 11, 1): 20, (3, 2, 2): 7, (3, 3, 1): 3}
 _OLDEST_TO_ROLL_BACK_TO = (2, 7, 3)
 _SCHEMA_CAVEAT = (
-    "Going back also takes the database's schema back, and a column that the upgrade dropped returns empty."
+    "A rollback also downgrades the database's schema, and a column that the upgrade dropped comes back empty."
 )
 
 
@@ -50,8 +50,8 @@ def plan_in_place(review: LiveReview) -> UpgradeRecord:
         record.steps.append(INTERIM_PACKAGES)
     elif check.packages:
         message = (
-            f"The live packages do not build on {record.to}: {check.packages} Change the pin in the requirements "
-            "and run this again, which changes both; another owner's pin is theirs to loosen."
+            f"The live packages do not build on {record.to}: {check.packages} Change the pin in the requirements and "
+            "run this again, which changes both; if the pin is another owner's, they must loosen it."
         )
         report.findings.append(error("package-conflict", message, after.where("requirements")))
     record.steps += ["image", "pins"] if difference.changes else ["image"]
@@ -165,7 +165,7 @@ class InPlace(ComposerRoute):
         if moved and "pins" in record.steps and "pins" not in record.done:
             advice.append(f"Its packages are not those of the requirements yet: run `composerkit env apply {name}`.")
         definition = write_target(self._env, target_named(image)) if moved else None
-        return self._result(f"Gave up the upgrade of {name}, which runs {image}.", advice, definition, moved=moved)
+        return self._result(f"Abandoned the upgrade of {name}, which runs {image}.", advice, definition, moved=moved)
 
 
 def _may_roll_back(current: Target, to: Target) -> bool:

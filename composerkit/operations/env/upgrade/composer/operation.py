@@ -103,7 +103,10 @@ class ComposerUpgrade(Upgrade):
         if earlier:
             record.paused, record.dags, record.broken = earlier.paused, earlier.dags, earlier.broken
         if not record.successor and current.image not in creatable:
-            report.warnings.append(f"Composer no longer creates environments on {record.current}, for a way back.")
+            report.warnings.append(
+                f"Composer no longer creates environments on {record.current}, so you could not go back to it with a "
+                "new environment."
+            )
         paused = [dag for dag in dags or () if "pause" in record.steps or dag.dag_id in record.paused]
         report.due_runs = due_by(context.clock.now() + _USUAL_LENGTH, paused)
         return self._plan(report, to, [*objections, *more], record, dags)
@@ -125,7 +128,7 @@ class ComposerUpgrade(Upgrade):
         if "pins" in record.steps and "pins" not in record.done:
             report.findings += read_requirements(targets.running(env, to)).findings
         if record.successor and self.options.cut_over and not record.successor.cut_over:
-            message = "this began as a trial. Finish it without --cut-over, or give it up, first."
+            message = "this upgrade began as a trial. First finish it without --cut-over, or end it with --abandon."
             objections.append(objection("new-environment", message))
         if objections or has_errors(report.findings):
             report.warnings.append(_reminder(env, record))
@@ -180,8 +183,8 @@ class AbandonComposerUpgrade(Operation[UpgradePlan, UpgradeResult]):
             report.steps.append(f"unpause the {counted(len(record.still_paused), 'DAG')} that it has left paused")
             dags = _dags_to_pause(context, record, report, objections) or ()
             report.due_runs = due_by(context.clock.now(), [dag for dag in dags if dag.dag_id in record.paused])
-        report.steps.append("record the upgrade as given up")
-        risk = f"This gives up the upgrade of {env.name} to {record.to}."
+        report.steps.append("record the upgrade as abandoned")
+        risk = f"This abandons the upgrade of {env.name} to {record.to}."
         return plan_of(report, current, objections, risk=risk, record=record)
 
     def apply(self, plan: UpgradePlan) -> UpgradeResult:
@@ -232,5 +235,5 @@ def _reminder(env: Environment, record: UpgradeRecord) -> str:
     return (
         f"an upgrade to {record.to}, started by {record.actor} of {record.owner} at {utc(record.started)}, is "
         f"unfinished, with {counted(len(record.still_paused), 'DAG')} paused. "
-        f"Go on with `{command} --to {record.to}`, or give up with `{command} --abandon`."
+        f"Continue it with `{command} --to {record.to}`, or abandon it with `{command} --abandon`."
     )

@@ -98,7 +98,7 @@ class ComposerRoute(ABC):
         name, dags = self._env.name, "active DAGs" if active is None else counted(active, "active DAG")
         return {
             "snapshot": UpgradeStep(f"save a snapshot of {name}", self._snapshot),
-            "hold": UpgradeStep("hold new tasks back, and let running tasks finish", self._hold),
+            "hold": UpgradeStep("stop new tasks from starting, and let running tasks finish", self._hold),
             "pause": UpgradeStep(f"pause the {dags} of {name}", self._pause),
             "drain": UpgradeStep("let running tasks finish", self._drain),
             "unpause": UpgradeStep(
@@ -125,8 +125,8 @@ class ComposerRoute(ABC):
         try:
             self._give_up()
         except Failure as second:
-            raise Failure(f"{problem} Giving up failed too: {second}") from None
-        problem.args = (f"{problem} The upgrade was given up, and the DAGs of {self._env.name} run as before.",)
+            raise Failure(f"{problem} The upgrade could not be abandoned either: {second}") from None
+        problem.args = (f"{problem} The upgrade was abandoned, and the DAGs of {self._env.name} run as before.",)
 
     def _is_untouched(self) -> bool:
         live = self._platform.settled()
@@ -170,11 +170,11 @@ class ComposerRoute(ABC):
         if record.still_paused:
             lines = [f"{counted(len(record.paused), 'DAG')} of {name} may still be PAUSED: {some(record.paused)}."]
         lines += [
-            f"To go on: composerkit env upgrade {name} --to {record.to}",
-            f"To give up, and unpause what was paused: composerkit env upgrade {name} --abandon",
+            f"To continue, run `composerkit env upgrade {name} --to {record.to}`.",
+            f"To abandon it and unpause the DAGs, run `composerkit env upgrade {name} --abandon`.",
         ]
         if "image" in record.done:
-            lines.append(f"Way back: {self.way_back(self._platform.existing.rollback_images)}")
+            lines.append(f"To go back: {self.way_back(self._platform.existing.rollback_images)}")
         return "\n".join(lines)
 
     def _snapshot(self) -> None:
@@ -202,7 +202,7 @@ class ComposerRoute(ABC):
         if active:
             count, command = counted(len(active), "DAG"), f"composerkit env upgrade {self._env.name}"
             self._note(f"paused {count} for the upgrade to {record.to}")
-            self._progress.note(f"Pausing {count}. If this is cut short, run it again, or `{command} --abandon`.")
+            self._progress.note(f"Pausing {count}. If this is interrupted, run it again, or `{command} --abandon`.")
             first = [dag.dag_id for dag in dags if not (dag.paused or pausing.follows_assets(dag))]
             pausing.set_paused(airflow, first, True)
 
@@ -234,7 +234,7 @@ class ComposerRoute(ABC):
         self._put_back()
         if self._record.still_paused:
             self._unpause(self._platform)
-        self._close(f"gave up the upgrade to {self._record.to}")
+        self._close(f"abandoned the upgrade to {self._record.to}")
 
     def _close(self, ending: str) -> str:
         """Gives the URL at which the record is kept."""

@@ -44,7 +44,9 @@ def command(name: str, project: str, location: str, composer_name: str | None, p
     show_findings(result.findings, err=True)
     say(f"Wrote {' and '.join(result.files)} from {result.resource}.")
     if not result.managed:
-        say("It has `managed: false`, so `env apply` will only report. Remove that once Terraform has let go of it.")
+        say(
+            "It has `managed: false`, so `env apply` will only report. Remove that once Terraform no longer manages it."
+        )
     if result.references:
         say(
             f"Values that may be secret were not copied, and come from variables: {', '.join(result.references)}. "
@@ -52,4 +54,4 @@ def command(name: str, project: str, location: str, composer_name: str | None, p
         )
     for reason in result.left_out:
         say(f"Left out {reason}")
-    say("Read the file before you commit it: a secret with a plain name and look cannot be recognised.")
+    say("Read the file before you commit it: a secret is only recognised if its name or its value looks like one.")

@@ -1,7 +1,10 @@
+import sys
+
 import click
 
 from composerkit.cli.options import directory_option, environment_argument, example, json_option, load_environment
-from composerkit.cli.output import show_json, show_table
+from composerkit.cli.output import say, show_json, show_table
+from composerkit.cli.style import Styled, width_of
 
 
 @click.command("show", epilog=example("env show prod", "env show prod --json"))
@@ -20,5 +23,8 @@ def command(env: str, as_json: bool) -> None:
     if as_json:
         origins = {value.key: value.origin for value in values}
         show_json({"name": env, "definition": nested(values), "origins": origins})
+    elif width_of(sys.stdout):  # which is too narrow for the table
+        for value in values:
+            say(Styled(f"{value.key}:", "bold"), f" {as_text(value.shown)}  ", Styled(f"({value.origin})", "dim"))
     else:
         show_table(("key", "from", "value"), [(value.key, value.origin, as_text(value.shown)) for value in values])
