@@ -1,11 +1,13 @@
 """The next runs of each DAG, from Airflow's own timetables."""
 
 from collections.abc import Collection
-from datetime import datetime
+from datetime import UTC, datetime
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from composerkit.checks.deep.records import PreviewRequest
+from composerkit.checks.deep.schedule_hours import PERIOD, RunsByHour, runs_by_hour
 from composerkit.checks.deep.schedule_preview import SchedulePreview, preview_of
 from composerkit.core.errors import WrongUsage, refuse_errors
 from composerkit.core.findings import Finding, TaskFinding, did_you_mean
@@ -20,6 +22,7 @@ class Schedules(Struct, frozen=True):
     after: datetime
     dags: list[SchedulePreview]
     findings: list[Finding]  # why some DAGs may be missing
+    runs_by_hour: RunsByHour
 
 
 def schedule(
@@ -27,7 +30,7 @@ def schedule(
 ) -> Schedules:
     tree = scan(env.root, env.sources)
     refuse_errors(tree.findings)
-    found = probe(env, tree.files, progress, preview=request)
+    found = probe(env, tree.files, progress, preview=replace(request, until=request.after.astimezone(UTC) + PERIOD))
     for dag_id in dag_ids:
         if dag_id not in found.dags:
             refuse_errors(found.findings)
@@ -37,4 +40,5 @@ def schedule(
         for dag_id in sorted(set(dag_ids or found.dags))
     ]
     of_loading = [f for f in found.findings if f.rule != "slow-import" and not isinstance(f, TaskFinding)]
-    return Schedules(env.name, request.after, dags, of_loading)
+    chart = runs_by_hour([found.details[dag.dag_id] for dag in dags], request.after)
+    return Schedules(env.name, request.after, dags, of_loading, chart)

@@ -15,6 +15,7 @@ class PreviewRequest(Struct, frozen=True):
     after: datetime
     count: int = 3
     paused_since: datetime | None = None
+    until: datetime | None = None  # asks for the `period` that ends then
 
 
 class Job(Struct, frozen=True):
@@ -36,6 +37,12 @@ class PreviewedRun(Struct, frozen=True):
     interval_end: datetime | None
 
 
+class Period(Struct, frozen=True):
+    starts: list[datetime] = []  # of its runs
+    is_whole: bool = True  # else there are more
+    is_regular: bool = False  # the cron expression or the timedelta alone says when those are
+
+
 class Preview(Struct, frozen=True):
     runs: list[PreviewedRun] = []
     first: PreviewedRun | None = None  # in an environment with no history; if its time has passed, it starts at once
@@ -43,6 +50,7 @@ class Preview(Struct, frozen=True):
     missed_more: bool = False  # than were counted
     last_missed: list[PreviewedRun] = []
     near_clock_changes: list[PreviewedRun] = []
+    period: Period = Period()
 
 
 class ImportedDag(Struct, frozen=True):

@@ -339,6 +339,33 @@ def test_the_preview_marks_clock_changes_and_shows_intervals(project, version):
     assert [run["utc"] for run in once["at_once"]] == ["2026-01-01T00:00:00Z"]
 
 
+def test_the_chart_counts_a_week_of_runs_by_their_hour(project, version):
+    schedules = {
+        "daily": '"@daily"',
+        "sunday": '"0 0 * * 0"',
+        "monday": '"0 0 * * 1"',
+        "minutely": '"* * * * *"',
+        "delta": "timedelta(minutes=20)",
+        "manual": "None",
+    }
+    project.write({f"dags/{name}.py": scheduled(name, schedule) for name, schedule in schedules.items()})
+    project.write({"dags/office.py": scheduled("office", '"*/10 9-10 * * 1-5"', "Europe/Berlin")})
+    define(project, version)
+    when = "--from", "2027-03-24T12:30"  # a Wednesday; Berlin's clocks go forward on the Sunday
+    chart = project.json("schedule", "local", *when)["runs_by_hour"]
+    assert (chart["end"], chart["without_runs"], chart["not_counted"]) == ("2027-03-31T12:30:00Z", ["manual"], [])
+    steady = 60 + 3
+    extra = {each["hour"]: (each["runs"] - 7 * steady, each["most_in_a_day"] - steady) for each in chart["hours"]}
+    assert {hour: counts for hour, counts in extra.items() if counts != (0, 0)} == {
+        0: (7 + 1 + 1, 2),
+        7: (3 * 6, 6),
+        8: (5 * 6, 6),
+        9: (2 * 6, 6),
+    }
+    rows = project.run("schedule", "local", "daily", "sunday", "manual", *when).stdout.split("\n\n")[1].splitlines()
+    assert [row.split() for row in rows[2:4]] == [["00:00-00:59", "2", "8", "██████", "2"], ["01:00-23:59", *"000"]]
+
+
 def test_a_run_fires_on_unpause_although_catchup_is_off(project):
     project.write({"dags/a.py": scheduled("weekly", '"0 22 * * 6"'), "dags/b.py": dag(body="1 / 0")})
     define(project, "2.11")

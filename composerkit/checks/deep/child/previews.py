@@ -18,6 +18,8 @@ _LOOK_BACK = [timedelta(hours=1), *(timedelta(days=days) for days in (1, 3, 15, 
 _AROUND_A_CHANGE = timedelta(hours=2)
 _MOST_STEPS = 20_000
 _MOST_COUNTED = 1000  # each step of a timetable takes about half a millisecond
+_REGULAR = ("CronDataIntervalTimetable", "CronTriggerTimetable", "DeltaDataIntervalTimetable", "DeltaTriggerTimetable")
+_MOST_REGULAR, _MOST_IRREGULAR = 50, 2_100  # runs listed for a period; a week has 2,016 at five minutes apart
 
 
 def describe_dag(dag: Any, scheduled: Any, preview: dict[str, Any] | None) -> dict[str, Any]:
@@ -45,9 +47,9 @@ def _name(zone: Any) -> str:
 
 
 def _preview(runs: "_Runs", zone: str, wanted: dict[str, Any], *, catchup: bool) -> dict[str, Any]:
-    after, paused = (
+    after, paused, until = (
         coerce_datetime(datetime.fromisoformat(text.replace("Z", "+00:00")))
-        for text in (wanted["after"], wanted["paused_since"] or wanted["after"])
+        for text in (wanted[key] or wanted["after"] for key in ("after", "paused_since", "until"))
     )
     missed = len(list(islice(runs.between(paused, after), _MOST_COUNTED + 1))) if catchup and paused < after else 0
     changes = [coerce_datetime(change.at) for change in clock_changes(zone, after.date())]
@@ -60,6 +62,7 @@ def _preview(runs: "_Runs", zone: str, wanted: dict[str, Any], *, catchup: bool)
         "missed_more": missed > _MOST_COUNTED,
         "last_missed": [_run(info) for info in runs.last(wanted["count"], paused, after)] if paused < after else [],
         "near_clock_changes": [_run(info) for infos in around for info in infos],
+        "period": runs.period(after, until) if after < until else {},
     }
 
 
@@ -83,6 +86,13 @@ class _Runs:
             if len(found := list(self.between(start, until))) >= count:
                 break
         return found[-count:]
+
+    def period(self, first: Any, last: Any) -> dict[str, Any]:
+        ends = self._limits.latest is not None and self._limits.latest <= last
+        is_regular = type(self._timetable).__name__ in _REGULAR and not ends
+        most = _MOST_REGULAR if is_regular else _MOST_IRREGULAR
+        starts = [info.run_after.isoformat() for info in islice(self.between(first, last), most)]
+        return {"starts": starts, "is_whole": len(starts) < most, "is_regular": is_regular}
 
     def after(self, moment: Any) -> Iterator[Any]:
         """A timetable only steps forward, and an interval's run comes at its end, so start far enough back."""

@@ -1,20 +1,12 @@
-from __future__ import annotations
-
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING
 
 import click
 
 from composerkit.cli.options import directory_option, environment_argument, example, json_option, load_environment
-from composerkit.cli.output import say, show_findings, show_json, show_table
+from composerkit.cli.output import say, show_findings, show_json
 from composerkit.cli.progress import TerminalProgress
 from composerkit.core.errors import Refusal
 from composerkit.core.findings import has_errors
-
-if TYPE_CHECKING:
-    from collections.abc import Iterator
-
-    from composerkit.checks.deep.schedule_preview import PlannedRun, SchedulePreview
 
 
 def _moment(ctx: click.Context, param: click.Parameter, text: str | None) -> datetime | None:
@@ -72,10 +64,14 @@ def command(
     DAG's time zone, or this machine's for a DAG in UTC. Runs that a clock change moves in the next twelve months are
     always listed.
 
+    Unless you name just one DAG, a chart follows. It counts the runs that start in each hour of the day over seven
+    days, so that you can see where they pile up.
+
     The environment's run history is not read, so real runs of a timedelta schedule can start at other times. If a file
     does not load, the other DAGs are shown and the exit code is 3.
     """
     from composerkit.checks.deep.records import PreviewRequest
+    from composerkit.cli.views.schedule import show_chart, show_runs
     from composerkit.operations.schedule import schedule
 
     request = PreviewRequest(after or datetime.now(UTC), runs, paused_since)
@@ -86,26 +82,11 @@ def command(
     if as_json:
         show_json(result)
     elif result.dags:
-        header = "DAG", "Schedule", "UTC", "Local", "Covers (UTC)", "Note"
-        show_table(header, [row for dag in result.dags for row in _rows(dag)])
+        show_runs(result.dags)
+        if len(dags) != 1:
+            show_chart(result.runs_by_hour)
     else:
         say(f"No DAG was found for {env}.")
     show_findings(result.findings, err=True)
     if has_errors(result.findings):
         click.get_current_context().exit(Refusal.exit_code)
-
-
-def _rows(dag: SchedulePreview) -> Iterator[tuple[str, ...]]:
-    runs = {run.utc: run for run in (*dag.clock_changes, *dag.runs, *dag.at_once)}
-    for _, run in sorted(runs.items()):
-        local = run.utc.astimezone() if dag.time_zone == "UTC" else run.local
-        times = f"{run.utc:%Y-%m-%d %H:%M}", f"{local:%a %Y-%m-%d %H:%M %Z}"
-        yield dag.dag_id, dag.schedule, *times, _covers(run), run.note or ""
-    if not runs:
-        yield dag.dag_id, dag.schedule, "-", "-", "-", "no run is planned"
-
-
-def _covers(run: PlannedRun) -> str:
-    if run.interval_start is None or run.interval_start == run.interval_end:
-        return "no interval"
-    return f"{run.interval_start:%Y-%m-%d %H:%M} to {run.interval_end:%Y-%m-%d %H:%M}"
