@@ -110,7 +110,7 @@ def test_a_fault_that_a_release_of_0_1_0_has_does_not_refuse_a_deploy(released, 
     save({"dags/d.py": showing(old="{{ typo }}", new="{{ another }}")})
     assert "`another`" in project.run("deploy", "local", exit_code=3).stderr
     save({"dags/d.py": showing(old="{{ typo }}", new="{{ ds }}")})
-    assert "The live release has this already" in project.run("deploy", "local").output
+    assert "The live release has the same problem" in project.run("deploy", "local").output
 
 
 def test_the_log_shipper_goes_on_where_it_was(released, project, tmp_path):

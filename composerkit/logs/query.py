@@ -116,7 +116,7 @@ def _time(text: str | None) -> datetime | None:
         else:
             time = datetime.fromisoformat(text)
     except (ValueError, OverflowError):
-        raise WrongUsage(f"`{text}` is no time. Give an age such as 15m, 2h or 7d, or 2027-01-02T09:30.") from None
+        raise WrongUsage(f"`{text}` is not a time. Give an age such as 15m, 2h or 7d, or 2027-01-02T09:30.") from None
     return min(max(time if time.tzinfo else time.replace(tzinfo=UTC), _EARLIEST), _LATEST)
 
 

@@ -33,7 +33,7 @@ class Started(Struct, frozen=True):
 def init_project(root: Path, owner: str | None = None, ci: Choice | None = None, airflow: str | None = None) -> Started:
     """With `airflow`, a release number, the project is self-hosted."""
     if airflow is not None and not target_of(None, airflow):
-        raise WrongUsage(f"`{airflow}` is no release of Airflow. Give all three numbers, such as 3.3.1.")
+        raise WrongUsage(f"`{airflow}` is not a release of Airflow. Give all three numbers, such as 3.3.1.")
     if owner is not None and not re.fullmatch(OWNER, owner):
         raise WrongUsage(f"`{owner}` cannot be an owner. Use {OWNER_RULE}, such as `{_owner_from(owner)}`.")
     _refuse_nesting(root)

@@ -157,4 +157,4 @@ def test_a_package_of_the_image_that_no_index_has_is_left_out(build):
     progress.warn = warnings.append
     venv = build(progress, pins={**RECIPE.pins, "private": "7"}, preinstalled=("extra", "private"))
     assert set(venv.installed.read_text().split()) == {"apache-airflow==2.11.1", "core==1", "extra==1"}
-    assert warnings == ["the image's private 7 cannot be had here, and is left out."]
+    assert warnings == ["the image's private 7 is not in the package index, and is left out."]

@@ -125,7 +125,7 @@ def test_a_destination_outside_the_managed_folders_is_refused(project, to):
         ("bucket: ./a://b", "invalid-bucket", "./NAME"),
         ("bucket: gs:/acme-dev", "invalid-bucket", "gs://NAME"),
         ("image: composer-1.20.12-airflow-2.4.3", "invalid-image", "Composer 2 or 3"),
-        ("airflow: 2.10", "invalid-image", "whole release"),
+        ("airflow: 2.10", "invalid-image", "full version"),
         (f"image: {COMPOSER_3}\nairflow: 3.3.1", "conflicting-keys", "not both"),
         (f"airflow: 3.3.1\n{COMPOSER}", "conflicting-keys", "composer-3-airflow-3.3.1"),
         ("composer: {project: a, location: b}", "missing-key", "needs `name`"),

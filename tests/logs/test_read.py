@@ -65,7 +65,7 @@ def test_text_output_cannot_steer_the_terminal(archive):
 
 @pytest.mark.parametrize(
     ("flags", "message"),
-    [("--since yesterday", "is no time"), ("--since 1h --until 2h", "later than"), ("-f --until 1h", "no end")],
+    [("--since yesterday", "is not a time"), ("--since 1h --until 2h", "later than"), ("-f --until 1h", "no end")],
 )
 def test_wrong_usage(project, flags, message):
     assert message in project.run("logs", "read", "local", *flags.split(), exit_code=2).stderr

@@ -124,7 +124,9 @@ class AirflowApi(Connection):
                 on_look(run)
             if run.finished:
                 return run
-        raise Failure(f"{run.dag_id} {run.run_id} is still {run.state} after {limit:g} seconds. It goes on.")
+        raise Failure(
+            f"{run.dag_id} {run.run_id} is still {run.state} after {limit:g} seconds. The run continues in Airflow."
+        )
 
     def task_log(self, task: TaskInstance) -> str:
         """The log of the task's last try."""

@@ -84,7 +84,7 @@ def _build(venv: Venv, recipe: Recipe, progress: Progress, pip_conf: Path | None
             raise Failure(f"Airflow {recipe.airflow} and the requirements could not be installed:\n{done.stderr}")
 
     size = " with the image's packages (over a gigabyte)" if recipe.preinstalled else ""
-    progress.note(f"Installing Airflow {recipe.airflow}{size}; later runs reuse it")
+    progress.note(f"Installing Airflow {recipe.airflow}{size}. Later runs reuse it")
     shutil.rmtree(venv.path, ignore_errors=True)
     try:
         _create(venv, recipe.python)
@@ -116,7 +116,7 @@ def _build(venv: Venv, recipe: Recipe, progress: Progress, pip_conf: Path | None
                 name = next((word for word in re.findall(r"([\w-]+)==", str(failure)) if word in optional), None)
                 if name is None or "No solution found" not in str(failure):
                     raise
-                progress.warn(f"the image's {name} {optional.pop(name)} cannot be had here, and is left out.")
+                progress.warn(f"the image's {name} {optional.pop(name)} is not in the package index, and is left out.")
         if "pymysql" in recipe.preinstalled and "mysqlclient" not in resolved:
             packages = next(venv.path.glob("[lL]ib/**/site-packages"))
             write_lines(packages / "MySQLdb.py", ["import pymysql", "pymysql.install_as_MySQLdb()"])

@@ -255,7 +255,7 @@ class Judge:
             if loaded.seconds > limits.slow and not loaded.problems:
                 message = (
                     f"This file takes {loaded.seconds:.1f} s to load, of an import timeout of {limits.timeout:g} s. "
-                    f"Airflow pays that every {limits.interval:g} s and before each task. "
+                    f"Airflow loads it every {limits.interval:g} s and before each task. "
                     "Move heavy imports and look-ups into tasks."
                 )
                 yield warning("slow-import", message, self._at(loaded.path))

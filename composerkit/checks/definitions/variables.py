@@ -68,7 +68,7 @@ def _secret(name: str, value: str, location: Location, *, public: bool) -> Itera
     name = re.split(r"[=:]", name)[0]
     if in_clear(name, value):
         advice = _SECRET_MANAGER if public else 'Write "${env:NAME}" in its place, or keep it in Secret Manager.'
-        yield warning("secret-in-clear", f"`{name}` looks like a secret written in clear. {advice}", location)
+        yield warning("secret-in-clear", f"`{name}` looks like a secret in plain text. {advice}", location)
     elif public and has_reference(value) and (names_secret(name) or in_clear(name, re.sub(r"\$\{env:", "", value))):
         message = f"Anyone who may view the Composer environment can read `{name}`. {_SECRET_MANAGER}"
         yield warning("secret-in-composer", message, location)

@@ -22,7 +22,9 @@ def consequences(found: Comparison, old: Dags, new: Dags, theirs: Mapping[str, b
     """`theirs` holds other owners' files, which are never run."""
     gone, come = ([dag.dag_id for dag in found.dags if dag.status == status] for status in ("removed", "added"))
     for was, now in _renamed({n: _signs_of_dag(old[n]) for n in gone}, {n: _signs_of_dag(new[n]) for n in come}):
-        message = f"DAG `{was}` seems to become `{now}`, which starts with no history and not with its paused state."
+        message = (
+            f"DAG `{was}` seems to be renamed to `{now}`, which gets neither its run history nor its paused state."
+        )
         yield Consequence("renamed-dag", message)
     for dag in found.dags:
         if dag.status == "changed":
@@ -37,7 +39,7 @@ def consequences(found: Comparison, old: Dags, new: Dags, theirs: Mapping[str, b
             named = [task for task in tasks if has_quoted(text, task)]
             if has_quoted(text, dag_id) and (dag_id in gone or named):
                 what = f"DAG `{dag_id}`" if dag_id in gone else f"task `{dag_id}.{named[0]}`"
-                yield Consequence("dangling-reference", f"Another owner's `{name}` names {what}, which goes away.")
+                yield Consequence("dangling-reference", f"Another owner's `{name}` names {what}, which is removed.")
 
 
 def runs_at_once(dag: ImportedDag, before: Description | None, now: datetime) -> Iterator[Consequence]:
@@ -51,7 +53,9 @@ def runs_at_once(dag: ImportedDag, before: Description | None, now: datetime) ->
     elif before is None:
         message = f"{name} starts a run as soon as it is unpaused, for {first.at:%Y-%m-%d %H:%M %Z}."
     elif dag.catchup:
-        message = f"{name} at once starts each run that its new schedule has since its last one, as `catchup` is on."
+        message = (
+            f"{name} has `catchup` on, so it immediately starts every run that its new schedule has since its last run."
+        )
     else:
         message = f"{name} may start a run at once: its new schedule has one at {first.at:%Y-%m-%d %H:%M %Z}."
     yield Consequence("runs-at-once", message)
@@ -63,7 +67,8 @@ def _renamed_tasks(dag: DagChange, old: Description, new: Description) -> Iterat
     )
     for was, now in _renamed(gone, come):
         message = (
-            f"Task `{dag.dag_id}.{was}` seems to become `{now}`, and loses its history and its place in open runs."
+            f"Task `{dag.dag_id}.{was}` seems to be renamed to `{now}`, so it loses its history, and unfinished runs "
+            "treat it as a new task."
         )
         yield Consequence("renamed-task", message)
 
@@ -101,7 +106,7 @@ def _dangling(lost: Mapping[str, list[str]], new: Dags) -> Iterator[Consequence]
         else:
             names = [f"DAG `{ref.to_dag}`"]
         for name in names:
-            yield Consequence("dangling-reference", f"Task `{ref.dag}.{ref.task}` {ref.verb} {name}, which goes away.")
+            yield Consequence("dangling-reference", f"Task `{ref.dag}.{ref.task}` {ref.verb} {name}, which is removed.")
 
 
 def _without_producer(old: Dags, new: Dags) -> Iterator[Consequence]:

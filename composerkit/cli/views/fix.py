@@ -18,13 +18,13 @@ class FixView(View[FixPlan, R]):
             show_lines(file.lines, None, err=err)
 
     def nothing_to_do(self, plan: FixPlan) -> str:
-        return "There is no edit that is certain."
+        return "There is nothing to fix automatically."
 
     def document(self, plan: FixPlan, result: R | None) -> dict[str, object]:
         return {"files": plan.shown} | super().document(plan, result)
 
     def show_edited(self, plan: FixPlan, originals: str | None) -> None:
-        kept = f" What git does not hold of them is kept in {originals}/." if originals else ""
+        kept = f" The uncommitted originals are saved in {originals}/." if originals else ""
         say(f"Edited {counted(len(plan.files), 'file')}.{kept}" if plan.pending else self.nothing_to_do(plan))
 
 
@@ -35,7 +35,7 @@ class UpgradeFixView(FixView[FixedForUpgrade]):
     def show_result(self, plan: FixPlan, result: FixedForUpgrade) -> None:
         self.show_edited(plan, result.originals)
         if result.diff:
-            say(f"\nThe working tree on {result.to}, against {result.diff.old} on the present Airflow")
+            say(f"\nThe working tree on {result.to}, against {result.diff.old} on the current Airflow")
             show_changes(result.diff.changes, verbose=self._verbose)
             say()
             for warning in result.diff.warnings:
@@ -45,7 +45,7 @@ class UpgradeFixView(FixView[FixedForUpgrade]):
         else:
             say(f"What the DAGs do was not compared: {result.not_compared}", color="yellow")
         if result.left:
-            say("\nLeft for a person:")
+            say("\nLeft to fix by hand:")
             show_folded(result.left, verbose=self._verbose)
         errors = count_errors(result.left)
         left = f"{counted(errors, 'error')} and {counted(len(result.left) - errors, 'warning')}"

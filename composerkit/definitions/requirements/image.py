@@ -61,7 +61,9 @@ def _declared(env: Environment) -> ImageList:
         if pin := _PIN.fullmatch(line):
             pins |= as_pins([pin.groups()])
         elif not _NO_PIN.match(line):
-            message = "This is no package with its version. The file holds what `pip list` or `pip freeze` prints."
+            message = (
+                "This line is not a package with its version. The file holds what `pip list` or `pip freeze` prints."
+            )
             return ImageList(findings=[error(_RULE, message, Location(file, number))])
     if not pins:
         return ImageList(findings=[error(_RULE, f"This lists no package. {how_to_get_the_list(env)}", Location(file))])

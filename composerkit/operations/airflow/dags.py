@@ -67,7 +67,8 @@ def missing_dag(context: Context, dag_id: str, dag: DagInfo | None = None) -> Fa
         return Failure(f"{dag_id} cannot run, because {causes.import_text(own[0])}")
     hint = did_you_mean(dag_id, [one.dag_id for one in airflow.dags()])
     errors = "".join(f"\n{causes.import_text(one)}" for one in broken[:ERRORS_SHOWN])
-    return Failure(f"{context.env.name} has no DAG `{dag_id}`.{hint}{errors}")
+    new = "" if hint or errors else " If it is new, sync or deploy it first."
+    return Failure(f"{context.env.name} has no DAG `{dag_id}`.{hint}{new}{errors}")
 
 
 def _declared(context: Context) -> Collection[str]:

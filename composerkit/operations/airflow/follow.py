@@ -105,10 +105,13 @@ class Follower:
                 continue
             start = f"{task.task_id} does not start, because its pool `{task.pool}`"
             if (room := rooms[task.pool]) is None:
-                reasons.append(f"{start} does not exist. Declare it under `pools`, or make it in Airflow.")
+                reasons.append(f"{start} does not exist. Declare it under `pools`, or create it in Airflow.")
             elif room[0] == 0:
                 status = f"`composerkit status {self._context.env.name}`"
-                reasons.append(f"{start} has a size of 0. {status} tells whether a drain has emptied it.")
+                reasons.append(
+                    f"{start} has a size of 0. {status} shows whether composerkit set it to 0 to let running tasks "
+                    "finish."
+                )
             elif room[0] < task.pool_slots:
                 reasons.append(f"{start} has a size of {room[0]:g}, and the task needs {task.pool_slots}.")
             elif room[1] < task.pool_slots:

@@ -22,7 +22,7 @@ RUNS_READ = 3  # each try of each task takes a request
 def entries_from_airflow(context: Context, dag_id: str, query: Query) -> list[LogEntry]:
     airflow = context.platform.airflow
     which = query.run or f"the last {RUNS_READ} runs"
-    context.progress.note(f"Nothing that was shipped matches, so Airflow is asked for the logs of {which}.")
+    context.progress.note(f"No shipped log matches. Asking Airflow for the logs of {which}.")
     try:
         runs = [airflow.run(dag_id, query.run)] if query.run else recent_runs(airflow, dag_id, RUNS_READ)
     except Missing:

@@ -50,13 +50,16 @@ class Prober:
         self._progress, self._tells_timing = progress, tells_timing
         self._runs: dict[object, list[tuple[dict[str, str], LoadReport]]] = {}
 
-    def probe(self, env: Environment, files: Files, beside: Neighbours, preview: PreviewRequest | None = None) -> Probe:
+    def probe(
+        self, env: Environment, files: Files, beside: Neighbours, preview: PreviewRequest | None = None, side: str = ""
+    ) -> Probe:
+        """In a comparison, `side` says where the files are from."""
         data, scanned = DataFiles(beside.store, files), self.scanned.get((env.root, env.sources))
 
         def with_data(venv: Venv) -> tuple[LoadReport, bool]:
             for round_number in range(1, _MOST_ROUNDS + 1):
                 others = replace(beside, files=beside.files | data.files)
-                report, is_new = self._report(venv, env, files, others, preview)
+                report, is_new = self._report(venv, env, files, others, preview, side)
                 asked = (name for loaded in (*report.plugins, *report.files) for name in loaded.data)
                 if round_number == _MOST_ROUNDS or not data.fetch(asked):
                     break
@@ -83,13 +86,13 @@ class Prober:
                 self._progress.note(verdict.timing)
             if unrun := sorted(loaded_files({**beside.files, **files}, env) - files.keys()):
                 self._progress.note(
-                    f"Not run, unless this project imports them: the bucket's {some(unrun)}. "
-                    "An id that they compute as they load is compared only if a deploy has recorded it."
+                    f"Other files in the bucket are not run, unless this project imports them: {some(unrun)}. "
+                    "A DAG id that they compute is checked for duplicates only if a deploy has recorded it."
                 )
         return verdict
 
     def _report(
-        self, venv: Venv, env: Environment, files: Files, beside: Neighbours, preview: PreviewRequest | None
+        self, venv: Venv, env: Environment, files: Files, beside: Neighbours, preview: PreviewRequest | None, side: str
     ) -> tuple[LoadReport, bool]:
         theirs = importable(files, beside.files)
         tree = {**files, **theirs}
@@ -102,7 +105,7 @@ class Prober:
         for used, report in earlier:
             if all(used.get(name) == settings.get(name) for name in (settings if report.read is None else report.read)):
                 return report, False
-        self._progress.note(f"Importing the DAGs of {env.name} under {target_for(env)}")
+        self._progress.note(f"Importing the DAGs of {side or env.name} under {target_for(env)}")
         expected = sorted(name for name in loaded_files(tree, env) if name.startswith("dags/") and name in files)
         given = {name: value for name, value in settings.items() if name not in withheld}
         job = Job(

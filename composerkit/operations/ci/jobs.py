@@ -71,7 +71,9 @@ class Jobs:
     def diff(self, env: str) -> int:
         """For a merge request."""
         if not self._run.base:
-            raise WrongUsage("This job compares a merge request with its target, and no variable names one.")
+            raise WrongUsage(
+                "This job compares a merge request with its target branch, but the CI variables name no merge request."
+            )
         return self._diff(env, f"--base={self._run.base}")
 
     @property
@@ -150,9 +152,10 @@ class Jobs:
         return done.returncode
 
     def _captured(self, *args: str, stderr: int | None = None) -> subprocess.CompletedProcess[str]:
-        root, pipe = self._project.root, subprocess.PIPE
+        """For a report, which must stay plain text where FORCE_COLOR is set for the job's log."""
+        root, pipe, environ = self._project.root, subprocess.PIPE, self._environ | {"NO_COLOR": "1"}
         return subprocess.run(
-            (*KIT, *args), cwd=root, env=self._environ, stdout=pipe, stderr=stderr, encoding="utf-8", errors="replace"
+            (*KIT, *args), cwd=root, env=environ, stdout=pipe, stderr=stderr, encoding="utf-8", errors="replace"
         )
 
     def _airflow_for_tests(self) -> str | None:
@@ -185,7 +188,9 @@ class Jobs:
     @property
     def _commit(self) -> str:
         if not self._run.commit:
-            raise WrongUsage("This job acts on its pipeline's commit, and no variable names one. Run it in a pipeline.")
+            raise WrongUsage(
+                "This job acts on its pipeline's commit, but the CI variables name no commit. Run it in a pipeline."
+            )
         return self._run.commit
 
 

@@ -111,13 +111,13 @@ class _Live:
         env, progress = self._context.env, self._context.progress
         if self._context.state().owner(env.owner).live is None:
             return Probe(findings=[])
-        progress.note("Rehearsing the live release, to tell which of the faults are new")
+        progress.note("Checking the live release too, to find out which errors are new")
         try:
             today = replace(self._side.env, image=env.image, airflow=env.airflow, image_packages=env.image_packages)
             side = replace(self._side, env=replace(today, pools={}))  # Airflow's own pools
             return self._load(side).found
         except Failure as problem:
-            progress.warn(f"The live release could not be rehearsed, so each fault counts as new. {problem}")
+            progress.warn(f"The live release could not be checked, so every error counts as new. {problem}")
             return Probe(findings=[])
 
 
@@ -127,7 +127,7 @@ def _unless_new(finding: Finding, new_for: Mapping[TaskFinding, list[TaskFault]]
         return finding
     new = [f"`{each.dag}.{each.task}`" for each in new_for.get(finding, ())]
     if not new:
-        return replace(finding, severity="warning", message=f"{finding.message} The live release has this already.")
+        return replace(finding, severity="warning", message=f"{finding.message} The live release has the same problem.")
     if len(new) < len(finding.affects):
         return replace(finding, message=f"{finding.message} It is new for {some(new)}.")
     return finding

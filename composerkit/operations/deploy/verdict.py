@@ -163,7 +163,7 @@ def _is_from_release(dag: DagInfo, expected: Expectation, evidence: Evidence) ->
 def _judge_missing_dag(
     expected: Expectation, file: str, dag_id: str, verdict: DeployVerdict, *, was_live: bool
 ) -> None:
-    text = f"the DAG {dag_id} ({file}) {'has disappeared' if was_live else 'did not appear'}"
+    text = f"the DAG {dag_id} ({file}) {'has vanished' if was_live else 'did not appear'}"
     recorded, untouched = expected.dags.get(dag_id), file not in expected.changed
     if recorded is None:
         # Unless Airflow had caught up, an earlier release that nobody confirmed may have removed it.

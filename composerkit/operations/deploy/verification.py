@@ -77,7 +77,7 @@ def take_baseline(context: Context, shipped: Iterable[str]) -> Baseline:
         return Baseline(context, state, watcher.look())
     except Failure as problem:
         context.progress.warn(
-            f"A broken release will not be rolled back, since Airflow could not be asked first. {problem}"
+            f"Airflow could not be reached before the deploy, so a broken release will not be rolled back. {problem}"
         )
         return Baseline(context, state, None)
 

@@ -99,7 +99,9 @@ class RunDag(Operation[Plan, Ran]):
         return Plan(
             pending=True,
             risks=(risk,) if env.protected and connections else (),
-            warnings=(f"Settings that need {some(unset)} are left out: this shell has no value.",) if unset else (),
+            warnings=(f"Settings that need {some(unset)} are left out, because that is not set in this shell.",)
+            if unset
+            else (),
         )
 
     def apply(self, plan: Plan) -> Ran:
@@ -154,4 +156,4 @@ class RunDag(Operation[Plan, Ran]):
             f"\n{files[Path(path).relative_to(tree).as_posix()].relative} does not import: {text}"
             for path, text in report.import_errors.items()
         )
-        return f"{where} gives no {'DAG' if report.missing == 'dag' else 'task'} {wanted}.{near}{broken}"
+        return f"{where} defines no {'DAG' if report.missing == 'dag' else 'task'} {wanted}.{near}{broken}"

@@ -69,6 +69,7 @@ def new_airflow(
     options = {
         "core": {"fernet_key": secrets.fernet_key},
         "api_auth": {"jwt_secret": secrets.signing_key},
+        "metrics": {"timer_unit_consistency": "True"},  # or each process of Airflow 2.11 starts with two warnings
         "logging": {"base_log_folder": str(home / "logs")},
     }
     fixed = folder_environ(home, tree, settings.values) | {_DATABASE: f"sqlite:///{home / 'airflow.db'}"}
@@ -88,7 +89,7 @@ def _empty_database(venv: Venv, progress: Progress) -> Path:
     """Migrated once, with none of the project's code or settings, and removed with the virtual environment."""
     if (kept := venv.path / "empty.db").exists():
         return kept
-    progress.note("Creating Airflow's database; later runs copy it")
+    progress.note("Creating Airflow's database (first run only)")
     with tempfile.TemporaryDirectory(dir=venv.path) as folder:
         home = Path(folder)
         environ = venv.environ() | folder_environ(home, home, {}) | {_DATABASE: f"sqlite:///{home / 'new.db'}"}

@@ -42,7 +42,7 @@ def load(side: Side, beside: Neighbours, progress: Progress, prober: Prober | No
         return Load(side, Probe(findings=[]))
     prober = prober or Prober(progress, tells_timing=False, describe=True)
     # In one order, since some file systems list a folder as it was filled.
-    found = prober.probe(side.env, dict(sorted(side.files.items())), beside)
+    found = prober.probe(side.env, dict(sorted(side.files.items())), beside, side=side.name)
     for finding in found.findings:
         if finding.rule == "airflow-does-not-start":
             raise Failure(f"Nothing was compared, since {side.name} cannot be loaded. {finding.message}")

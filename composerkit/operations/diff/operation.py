@@ -111,7 +111,9 @@ def diff_loads(before: Load, after: Load, beside: Neighbours, *, previews: bool 
     gaps = [*not_loaded(before), *not_loaded(after), *(gap for each in found.gaps.values() for gap in each)]
     gaps += unexplained(before, after, edited - named - named_now) if old.files else ()
     if old.by_hand:
-        gaps.append(f"what the bucket holds for {some(old.by_hand)}, which is not as released. `--files` shows it.")
+        gaps.append(
+            f"what the bucket holds for {some(old.by_hand)}, which differs from the release. `--files` shows it."
+        )
     theirs = {name: file.read() for name, file in beside.files.items() if name.endswith(".py")}
     warnings = [*consequences(found, was, now, theirs), *_new_faults(before.found, after.found)]
     warnings += _preview(found, was, now, new, beside) if previews else []
@@ -186,21 +188,19 @@ def _summary(found: Comparison, files: int, settings: list[str], *, is_complete:
     same, but = counted(len(found.unchanged), "DAG"), "" if is_complete else " Not everything could be compared."
     if found.dags:
         indirect = sum(dag.indirect for dag in found.dags)
-        through = (
-            f" Of these, {indirect} with no edit to {'its' if indirect == 1 else 'their'} own file." if indirect else ""
-        )
+        through = f" For {indirect} of them, the cause is outside the DAG's own file." if indirect else ""
         return (
             f"DAGs: {_by_status([dag.status for dag in found.dags])}, {len(found.unchanged)} as before.{through}{but}"
         )
     if not found.unchanged:
-        return "No DAG could be compared whole." if found.gaps else "No DAG could be compared."
+        return "No DAG could be compared completely." if found.gaps else "No DAG could be compared."
     if not is_complete:
-        return f"Not everything could be compared. The rest, in {same}, is as before."
+        return f"Not everything could be compared. What could be, in {same}, is as before."
     if settings:
-        return f"The settings change. What loads and renders is as before in {same}."
+        return f"The settings change, but the tasks and rendered templates of {same} are as before."
     if files:
-        return f"No change in behaviour: with {counted(files, 'file')} edited, all is as before in {same}."
-    return f"No change: the files are the same, and so is all in {same}."
+        return f"No change in behaviour: the edits to {counted(files, 'file')} leave {same} as before."
+    return f"No change: the files and {same} are the same on both sides."
 
 
 def _by_status(statuses: list[str]) -> str:

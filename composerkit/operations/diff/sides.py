@@ -56,7 +56,10 @@ def commit_side(new: Side, ref: str, scratch: Path) -> Side:
         env = _definition_at(new.env, commit, scratch)
         if env is None:
             return Side(
-                name, new.env, {}, notes=[f"{name.capitalize()} does not define {new.env.name}, so all is new."]
+                name,
+                new.env,
+                {},
+                notes=[f"{name.capitalize()} does not define {new.env.name}, so everything counts as new."],
             )
         side = working_tree(env, name)
     except Failure as problem:
@@ -64,7 +67,11 @@ def commit_side(new: Side, ref: str, scratch: Path) -> Side:
         failure.findings = problem.findings
         raise failure from None
     built = {key: file for key, file in new.files.items() if file.built and key not in side.files}
-    notes = [f"Git does not hold the built {some(sorted(built))}, so both sides have today's."] if built else []
+    notes = (
+        [f"The built files {some(sorted(built))} are not in git, so both sides use the working tree's."]
+        if built
+        else []
+    )
     return replace(side, files=side.files | built, notes=notes)
 
 
@@ -83,7 +90,9 @@ def release_side(context: Context, number: int | None, scratch: Path, known: Map
         release, manifest = owner.live, context.bucket.manifest(owner.live.manifest)
         origin = (None if kind_of(env).pulls_releases else owner.settings_origin) or owner.origin
     else:
-        return Side("nothing", env, {}, notes=[f"{env.name} has no release of {env.owner} yet, so all is new."])
+        return Side(
+            "nothing", env, {}, notes=[f"{env.name} has no release of {env.owner} yet, so everything counts as new."]
+        )
     files = fetched(context.bucket.store, manifest.files, known)
     then, assumed = _definition_of(env, manifest, origin, scratch)
     listed = files[name].read() if (name := requirements_name(env.owner)) in files else b""
@@ -151,7 +160,11 @@ def _definition_of(
         with suppress(Failure):
             then = _definition_at(env, origin.commit, scratch)
     unknown = "version of Airflow" if kind_of(env).pulls_releases else "image and settings"
-    notes = [] if then else [f"The release names no commit that this clone has, so both sides have today's {unknown}."]
+    notes = (
+        []
+        if then
+        else [f"This clone does not have the release's commit, so both sides use the working tree's {unknown}."]
+    )
     if not kind_of(env).pulls_releases:
         return then or env, notes
     config = manifest.config

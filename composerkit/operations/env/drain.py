@@ -87,7 +87,9 @@ class Drain:
         record, generation = read_drain(platform.store)
         if record is None or record.id == platform.own_drain:
             return record
-        context.progress.note(f"{record}. Waiting up to {duration(TAKEOVER_SECONDS)} for a sign of that command.")
+        context.progress.note(
+            f"{record}. Waiting up to {duration(TAKEOVER_SECONDS)} to see whether that command is still running."
+        )
         for _ in polls("Waiting", timeout=TAKEOVER_SECONDS, clock=context.clock, first_pause=1, longest_pause=3):
             if (now := read_drain(platform.store))[1] != generation:
                 return now[0]
@@ -118,12 +120,12 @@ class Drain:
             opened = [pool for pool in platform.airflow.pools() if pool.slots]
             if opened:
                 self._record({pool.name: pool.slots for pool in opened})
-                context.progress.note(f"Holding new tasks back in {counted(len(opened), 'pool')}")
+                context.progress.note(f"Stopping new tasks from starting in {counted(len(opened), 'pool')}")
                 run_all(lambda pool: platform.airflow.set_slots(pool, 0), opened, REQUESTS_AT_ONCE)
         except Failure as problem:
             raise tasks_refusal(
-                f"new tasks cannot be held back in {context.env.name}. {problem} "
-                "Pass --interrupt-tasks to go ahead all the same."
+                f"new tasks cannot be stopped from starting in {context.env.name}. "
+                f"{problem} Pass --interrupt-tasks to go ahead anyway."
             ) from None
         return bool(opened)
 

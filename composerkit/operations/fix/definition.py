@@ -38,7 +38,7 @@ def _old_defaults(
     if any(not isinstance(dag.schedule, str) for dag in timed):
         yield "scheduler.create_delta_data_intervals", "true", "runs on a timedelta keep their dates"
     if any(not isinstance(dag.catchup, bool) for dag in timed):
-        yield "scheduler.catchup_by_default", "true", "missed runs are made up, as on Airflow 2"
+        yield "scheduler.catchup_by_default", "true", "missed runs are caught up, as on Airflow 2"
     misread = {each.location for each in ignore_findings(files, after)}
     if ignore_flips(files, before, after) or misread - {each.location for each in ignore_findings(files, before)}:
         yield "core.dag_ignore_file_syntax", "regexp", ".airflowignore is written for Airflow 2"
@@ -100,7 +100,7 @@ def _add(draft: Draft, env: Environment, name: str, value: str, why: str) -> Non
         if _is_allowed(env, name, value, env.where().file) and (patches := overrides.add(name, value, why)):
             draft.edit(file, Edit(f"the option `{name}`", patches))
         else:
-            draft.warnings.append(f"{file} cannot be given the override `{name}: {value}` ({why}). See to it by hand.")
+            draft.warnings.append(f"{file} cannot be given the override `{name}: {value}` ({why}). Add it by hand.")
 
 
 def _is_allowed(env: Environment, name: str, value: str, file: str) -> bool:

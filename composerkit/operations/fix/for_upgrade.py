@@ -50,7 +50,7 @@ class FixForUpgrade(Fix[FixedForUpgrade]):
         elif before.target.airflow == target.airflow >= (3,):
             draft.warnings.append(
                 f"The definition names {target} already, so nothing is added to keep Airflow 2's schedules. "
-                f"If {before.name} still runs that, put its version back and run this again."
+                f"If {before.name} still runs Airflow 2, write that version into the definition and run this again."
             )
         move_options(draft, after)
         add_providers(draft, after, fixer.airflow_modules())
@@ -67,7 +67,7 @@ class FixForUpgrade(Fix[FixedForUpgrade]):
         after = targets.running(Project(before.root).load(before.name), target)
         findings, found, why = check_environments([after])[0], None, None
         if not self._deep:
-            why = "--skip-deep-check leaves out both Airflows."
+            why = "--skip-deep-check was given."
         elif has_errors(conflicts := check_packages(after)):
             findings, why = findings + conflicts, "the requirements do not install."
         else:

@@ -30,7 +30,8 @@ def restorable(
     config, settings = _config(view, owner, past.config)
     warnings = [f"{some(sorted(names))} stays as it is, since {why}." for names, why in (*reasons, *settings) if names]
     warnings += [
-        f"The manifest of {other} is damaged, so whatever may be theirs is left alone. They mend it with sync --repair."
+        f"The manifest of {other} is damaged, so whatever may be theirs is left alone. "
+        "They can fix it with sync --repair."
         for other in view.unreadable()
     ]
     restored = replace(past, files=rest.files | kept.files, dags=rest.dags | kept.dags, config=config)

@@ -223,8 +223,8 @@ class ComposerPlatform(Platform):
                 tasks = self.airflow.tasks_under_way()
             except Failure as problem:
                 raise tasks_refusal(
-                    f"it is not known whether tasks are running in {self.env.name}. {problem} "
-                    "Pass --interrupt-tasks to go ahead all the same."
+                    f"it is not known whether tasks are running in {self.env.name}. "
+                    f"{problem} Pass --interrupt-tasks to go ahead anyway."
                 ) from None
             if not tasks:
                 return

@@ -57,6 +57,7 @@ class Wiring(Struct, frozen=True, kw_only=True):
             "core": {"parallelism": "8" if self.broker_url else "4", "dags_are_paused_at_creation": "True"},
             "celery": {"worker_concurrency": "2"},
             "scheduler": {"scheduler_idle_sleep_time": "0.2"},  # each step of a run waits for it
+            "metrics": {"timer_unit_consistency": "True"},  # or each process of Airflow 2.11 starts with two warnings
             "usage_data_collection": {"enabled": "False"},
         }
         return airflow_environ(options, {"PYTHONUNBUFFERED": "1", "NO_COLOR": "1"}, {})

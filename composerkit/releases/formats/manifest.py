@@ -14,7 +14,7 @@ from composerkit.releases.formats.state import Origin, UndoStep
 from composerkit.sources.model import Content
 from composerkit.storage.base import NotFound, Store
 
-REPAIR_ADVICE = "Its owner can store the release anew with `composerkit sync ENV --repair`."
+REPAIR_ADVICE = "Its owner can store the release again with `composerkit sync ENV --repair`."
 FORMAT = 1
 FORMAT_WITH_PLAIN_PACKS = 2  # only a manifest that names one has it, so that older readers take all the others
 

@@ -111,7 +111,7 @@ class _Planner:
         owner = self.view.state.owner(self.owner)
         if owner.live and self.wanted.config != self.live.config:
             yield "the overrides or variables for workers differ"
-        if owner.live and self.wanted.imported and self.wanted.dags != self.live.dags:
+        if owner.live and self.wanted.imported and self.wanted.dags != self.live.dags and not changes:
             yield "the record of its DAGs is brought up to date"
         if self.live.partial and not self.wanted.partial and not changes:
             yield "a whole release takes the place of a partial one"

@@ -69,7 +69,7 @@ class Walk:
                 yield Selected(name, path, True, self._ignores.ignores(path) or self._exclusions.source_is_ignored)
         else:
             advice = "Correct `from`, or run the step that makes it."
-            self._refuse("missing-source", f"`{source.path}` is no folder or file of the project. {advice}")
+            self._refuse("missing-source", f"`{source.path}` is not a folder or file of the project. {advice}")
 
     def _folder(self, path: str, inner: str, above: tuple[str, ...], via: Via) -> Iterator[Selected]:
         """`inner` is the way from the source's folder to here, and `above` the real folders along it."""
@@ -139,7 +139,7 @@ class Walk:
         try:
             target = os.path.realpath(link, strict=True)
         except (FileNotFoundError, NotADirectoryError):
-            self._report("dangling-link", link, f"`{os.readlink(link)}` does not exist. Mend or remove the link.")
+            self._report("dangling-link", link, f"`{os.readlink(link)}` does not exist. Fix or remove the link.")
             return None
         except PermissionError as problem:
             self._findings.append(unreadable(self._relative(link), problem))

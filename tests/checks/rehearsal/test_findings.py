@@ -34,7 +34,7 @@ def test_a_deploy_is_refused_only_for_faults_that_the_live_release_lacks(project
     project.run("sync", "local")
 
     project.write({"dags/d.py": showing(above="\n\n", old="q.sql", fine="{{ ds }}"), "dags/q.sql": "\n{{ typo }}"})
-    assert "The live release has this already" in project.run("deploy", "local").output
+    assert "The live release has the same problem" in project.run("deploy", "local").output
 
     project.write({"dags/d.py": showing(old="q.sql", new="q.sql")})
     assert "It is new for `d.new`" in project.run("deploy", "local", exit_code=3).stderr

@@ -126,7 +126,7 @@ def test_check_makes_only_the_edits_that_suit_every_environment_with_the_file(pr
     assert text_of(project, "dags/a.py") == text.replace("schedule_interval", "schedule")
     project.commit()
     warning = project.json("env", "upgrade", "old", *FIX[3:], "--dry-run")["warnings"][0]
-    assert "dags/a.py will not load under the present Airflow of old." in warning
+    assert "dags/a.py will not load under the current Airflow of old." in warning
 
     project.commit({"environments/old.yaml": None})
     assert project.json("check", "--fix")["findings"] == []
@@ -195,7 +195,7 @@ def test_the_edits_are_shown_without_secrets(project):
     [
         ("env upgrade local --fix", 2, "--fix needs --to"),
         ("env upgrade local --fix --to 3.3 --cut-over", 2, "changes no environment"),
-        ("env upgrade local --fix --to 2.9", 3, "older than the present"),
+        ("env upgrade local --fix --to 2.9", 3, "older than the current"),
         ("env upgrade local --fix --to 9", 3, "knows no `9`"),
         ("check --dry-run", 2, "go with --fix"),
         ("check --fix --watch", 2, "does not go with --watch"),

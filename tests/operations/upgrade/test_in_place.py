@@ -244,14 +244,14 @@ def test_a_rollback_takes_over_from_an_upgrade_that_broke_dags(world, team):
     world.on_change = lambda what: what == "image" and world.airflow.import_errors.clear()
     output = team.upgrade(PREVIOUS).output
     assert f"dev was rolled back to {PREVIOUS}." in output
-    assert f"Way back: Upgrade again with `composerkit env upgrade dev --to {NEW}`." in output
+    assert f"To go back: Upgrade again with `composerkit env upgrade dev --to {NEW}`." in output
     assert (world.image, world.airflow.active) == (PREVIOUS, ACTIVE)
 
 
 def test_a_change_of_airflows_version_can_be_rolled_back_with_a_caveat(world, team):
     team.start_on(world, OLD)
     assert "comes back empty" in team.report(NEW)["way_back"]
-    assert f"rollback for 30 days: `composerkit env upgrade dev --to {OLD}`. Going back" in team.upgrade(NEW).output
+    assert f"rollback for 30 days: `composerkit env upgrade dev --to {OLD}`. A rollback" in team.upgrade(NEW).output
     assert "comes back empty" in team.upgrade(OLD).output
     assert (world.image, world.airflow.active) == (OLD, ACTIVE)
 

@@ -111,7 +111,7 @@ def test_history_is_kept_from_2_10_to_2_11_to_3_3_and_a_failed_migration_is_undo
         patch.setattr("composerkit.platforms.local.database.backups.Backups.put_back", lambda *_: None)
         patch.setattr("composerkit.platforms.local.database.backups.Backups.end", lambda _: None)
         project.run("env", "upgrade", "local", "--to", "3.3", "--skip-deep-check", exit_code=130)
-    assert "cut short" in project.run("up", "local", "--port", 0, exit_code=3).output
+    assert "interrupted upgrade" in project.run("up", "local", "--port", 0, exit_code=3).output
 
     before_3 = upgrade(project, "3.3", "--skip-deep-check")["outcome"]
     with Up(project) as up:

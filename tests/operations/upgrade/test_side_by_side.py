@@ -111,7 +111,7 @@ def test_the_cut_over_waits_for_the_secrets_that_cannot_be_copied(world, team):
 @pytest.mark.parametrize("at_once", [True, False])
 def test_a_snapshot_that_is_not_loaded_lets_the_old_dags_run_again(world, team, at_once):
     team.start_on(world, NEW)
-    assert "europe-west1 may not have them yet" in " ".join(team.report("3.3")["warnings"])
+    assert "europe-west1 may not be one yet" in " ".join(team.report("3.3")["warnings"])
     world.fake.loads_into_airflow_3, world.fake.failing["LOAD_SNAPSHOT"] = not at_once, "Internal error."
     assert "run as before" in team.upgrade("3.3", "--cut-over", exit_code=1).output
     assert world.airflow.active == ACTIVE
@@ -153,6 +153,6 @@ def test_a_path_that_composer_lacks_is_refused_with_the_one_that_works(world, te
     assert said.index("AIR301") < said.index("--to 2.11.1`") < said.index("--cut-over`") < said.index("2.11.1 first")
     assert "Upgrade to 2.11.1 first" in team.upgrade("3", "--allow-dirty", "--allow-broken-dags", exit_code=3).output
     assert "side-by-side" in team.upgrade(NEW, "--cut-over", exit_code=2).output
-    assert f"`2.1` is older than the present {OLD}" in team.upgrade("2.1", exit_code=3).output
-    assert "no image" in team.upgrade("banana", exit_code=2).output
+    assert f"`2.1` is older than the current {OLD}" in team.upgrade("2.1", exit_code=3).output
+    assert "neither an image" in team.upgrade("banana", exit_code=2).output
     assert world.changes == []

@@ -28,7 +28,7 @@ def test_a_half_migrated_database_is_refused_until_its_backup_is_put_back(projec
     project.write({"environments/base.yaml": "owner: analytics\nairflow: 2.11.1\n"})
     project.write({f".composerkit/local/airflow/{name}": text for name, text in files.items()})
     for version in ("2.11.1", "3.3.1"):
-        with pytest.raises(Refusal, match="cut short"):
+        with pytest.raises(Refusal, match="interrupted upgrade"):
             Database.choose(home).require_version(version)
 
     project.run("env", "upgrade", "local", "--abandon", "--dry-run")

@@ -253,7 +253,7 @@ def test_what_a_poller_alone_is_named_for(project, other, tmp_path, monkeypatch)
 
     deploy(other, {"environments/base.yaml": "owner: billing\nenv: {KEY: '${env:UNSET_HERE}'}"})
     hooked.poll()
-    assert "hooked holds release 4 back" in problems(other, owner="billing")[0]
+    assert "hooked has not switched to release 4" in problems(other, owner="billing")[0]
     assert "billing waits: The release takes KEY from UNSET_HERE" in project.run("status", "local").stdout
 
     node.leave()

@@ -21,7 +21,7 @@ def check_storable(dag: Any, serialized: dict[str, Any]) -> None:
     try:
         json.dumps(serialized, sort_keys=True)
     except TypeError as problem:
-        raise refusal(f"a value in it does not make JSON with sorted keys ({problem})") from None
+        raise refusal(f"a value in it cannot be serialised as JSON with sorted keys ({problem})") from None
     for task in dag.tasks:
         # Airflow 3 leaves out an owner that is None.
         if not isinstance(task.owner, str) and (task.owner or IS_AIRFLOW_2):

@@ -71,12 +71,12 @@ def show_lines(lines: list[str], most: int | None, *, err: bool = False) -> None
 
 def show_summary(found: Diff, *, err: bool) -> None:
     """For a deploy's plan."""
-    say(f"Against {found.old}: {found.summary}", err=err)
+    say(f"Compared with {found.old}. {found.summary}", err=err)
     lines = [f"{SIGNS[dag.status]} {dag.dag_id}" for dag in found.dags] + list(map(heading, found.changes))
     for line in lines[:_MOST_IN_A_PLAN]:
         say(f"  {line}", color=_COLORS.get(line[0]), err=err)
     if lines or found.not_compared:
-        say(f"  `composerkit diff {found.environment}` shows it all.", err=err)
+        say(f"  `composerkit diff {found.environment}` shows the details.", err=err)
     show_warnings(warning.message for warning in found.warnings)
 
 

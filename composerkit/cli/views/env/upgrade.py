@@ -27,7 +27,7 @@ def show_targets(targets: Targets) -> None:
     say(runs if targets.targets else f"{runs} There is nothing newer.")
     if targets.targets:
         show_table(["target", "route"], [(one.to, _ROUTES[one.route]) for one in targets.targets])
-        say(f"To see what would break: composerkit env upgrade {targets.environment} --to TARGET --dry-run")
+        say(f"To see what would break, run `composerkit env upgrade {targets.environment} --to TARGET --dry-run`.")
     if targets.unfinished:
         show_warnings([targets.unfinished])
 
@@ -36,7 +36,7 @@ class UpgradeView(View[UpgradePlan, UpgradeResult]):
     def show_plan(self, plan: UpgradePlan, *, verbose: bool, err: bool) -> None:
         report, line = plan.report, partial(say, err=err)
         if report.route != "none":
-            verb = "Going on with the upgrade of" if report.resumed else "Upgrade of"
+            verb = "Continuing the upgrade of" if report.resumed else "Upgrade of"
             line(
                 f"{verb} {report.environment} from {report.current} to {report.to}, {_ROUTES[report.route]}",
                 color="bold",
@@ -64,10 +64,12 @@ class UpgradeView(View[UpgradePlan, UpgradeResult]):
         for number, step in enumerate(report.steps, 1):
             line(f"  {number}. {step}")
         _show_runs(
-            "These runs fall due in the pause, and start on unpause even with catchup off:", report.due_runs, err
+            "These runs become due while the DAGs are paused, and start on unpause even with catchup off:",
+            report.due_runs,
+            err,
         )
         if report.way_back:
-            line(f"Way back: {report.way_back}")
+            line(f"To go back: {report.way_back}")
         for advice in report.advice:
             line(advice)
 
@@ -75,13 +77,13 @@ class UpgradeView(View[UpgradePlan, UpgradeResult]):
         say(result.summary, color="green" if result.changed else None)
         if result.unpaused:
             say(f"Unpaused the {counted(len(result.unpaused), 'DAG')} that had been active.")
-        _show_runs("These runs fell due in the pause, and start now:", result.started_runs)
+        _show_runs("These runs became due while the DAGs were paused, and start now:", result.started_runs)
         if result.definition:
-            say(f"Commit {result.definition}, which names it.")
+            say(f"{result.definition} now names the new version. Commit it.")
         if result.backup:
-            say(f"The state before is kept in {result.backup}")
+            say(f"The previous state is saved in {result.backup}")
         if result.way_back:
-            say(f"Way back: {result.way_back}")
+            say(f"To go back: {result.way_back}")
         for advice in result.advice:
             say(advice)
 

@@ -339,7 +339,7 @@ GUARDS = (
     Guard(
         id="too-old",
         scope="upgrade",
-        refuses="The present Airflow must be upgraded to a later Airflow 2 before it can move to Airflow 3.",
+        refuses="The current Airflow must be upgraded to a later Airflow 2 before it can move to Airflow 3.",
     ),
     Guard(id="up-running", scope="upgrade", refuses="`up` is still running on the database. Stop it first."),
     Guard(

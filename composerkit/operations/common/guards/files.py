@@ -19,8 +19,8 @@ FEWEST_FOR_MASS_DELETE = 3  # renaming the only file or two is no accident
 
 _CAUSES: dict[LeftOutReason, tuple[str, str]] = {
     "ignored": ("git ignores them", "commit them or list them under `built`"),
-    "credentials": ("they are named like credentials", "spell their names out under `built`"),
-    "link": ("they are links to files that are left out", "spell the links' names out under `built`"),
+    "credentials": ("they are named like credentials", "list them by name under `built`"),
+    "link": ("they are links to files that are left out", "list the links by name under `built`"),
 }
 
 
@@ -144,7 +144,7 @@ def vanished_dags(intent: FilesIntent) -> Iterator[str]:
     ]
     if vanished and wanted.imported:
         yield (
-            f"these DAGs vanish although their files are unchanged: {some(vanished, 10)}. "
+            f"these DAGs would vanish although their files are unchanged: {some(vanished, 10)}. "
             "Look for a broken configuration file or a missing variable, or pass --allow-vanished."
         )
 
@@ -166,6 +166,6 @@ def worker_settings(intent: FilesIntent) -> Iterator[str]:
 def undoing_unasked(intent: FilesIntent) -> Iterator[str]:
     if intent.undoes and intent.watching and not intent.watching.may_undo:
         yield (
-            f"a watch cannot ask. {' '.join(map(str, intent.undoes))} Merge that work, or answer once with "
-            f"`composerkit sync {intent.env.name}`."
+            f"--watch cannot ask for confirmation. {' '.join(map(str, intent.undoes))} Merge that work, or confirm "
+            f"once by running `composerkit sync {intent.env.name}`."
         )

@@ -83,7 +83,7 @@ class Requested(Struct, frozen=True):
         choices = f"Choose from {some([one.to for one in candidates], 8)}." if candidates else "There is nothing newer."
         if self._is_older_than(current):
             return Refusal(
-                f"`{self.text}` is older than the present {name_of(current)}, so it is no upgrade. {choices}"
+                f"`{self.text}` is older than the current {name_of(current)}, so it is not an upgrade. {choices}"
             )
         return Refusal(f"{by} no `{self.text}`. {choices}")
 
@@ -99,7 +99,7 @@ class Requested(Struct, frozen=True):
 def target_named(name: str) -> Target:
     """From an image id or a release number."""
     if (target := target_of(name) or target_of(None, name)) is None:
-        raise WrongUsage(f"`{name}` is no image of Composer 2 or 3, and no release of Airflow such as 3.3.1.")
+        raise WrongUsage(f"`{name}` is neither an image of Composer 2 or 3 nor a release of Airflow such as 3.3.1.")
     return target
 
 

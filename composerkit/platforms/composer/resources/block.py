@@ -116,7 +116,7 @@ class Block(Resource[ComposerPlatform]):
             return error("image-differs", f"{fact}. Run `{upgrade}`, or write the live image here.", where)
         if key in (FIXED if generation_of(image) >= 3 else FIXED_ON_COMPOSER_2):
             message = (
-                f"{fact}. Composer fixes it at creation, and nothing is recreated for you. "
+                f"{fact}. It cannot be changed after creation, and composerkit never recreates an environment. "
                 "Write the live value here, or define a new environment and load a snapshot into it."
             )
             return error("fixed-at-creation", message, where)

@@ -75,7 +75,7 @@ class Database(Struct, frozen=True):
         elif contents.migrating or contents.airflow != airflow:
             name, afresh = self.home.name, f"delete {self.path}" if self.path else "name an empty database"
             upgrade = f"composerkit env upgrade {name} --to {airflow}{' --local' if rehearsal else ''}"
-            made = "was left by an upgrade, cut short, to" if contents.migrating else "was made by"
+            made = "was left by an interrupted upgrade to" if contents.migrating else "was made by"
             raise Refusal(
                 f"the database of {name} on this machine {made} Airflow {contents.airflow}, and the definition "
                 f"asks for {airflow}. To keep its history run `{upgrade}`, which backs it up first. "

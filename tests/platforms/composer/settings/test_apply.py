@@ -177,7 +177,7 @@ class TestProtected:
 
     def test_an_airflow_that_cannot_be_asked_is_not_taken_as_idle(self, team, fake):
         fake.airflow.refusing = 403
-        assert "new tasks cannot be held back" in team.apply(exit_code=3).output
+        assert "new tasks cannot be stopped from starting" in team.apply(exit_code=3).output
 
     def test_the_bucket_binds_other_owners(self, team, other):
         team.apply()

@@ -71,7 +71,7 @@ class Verifier:
             doubt = unparsed.problem or f"it has not parsed {some(unparsed.pending)}"
             raise Failure(
                 f"{name} is not verified after {duration(timeout)}: {doubt.rstrip('.')}. "
-                "Wait longer with --wait-for-airflow SECONDS, or do without the DAGs with --allow-broken-dags."
+                "Wait longer with --wait-for-airflow SECONDS, or go ahead without the DAGs with --allow-broken-dags."
             )
         if self._causes:
             errors = " ".join(f"{file.removeprefix('dags/')} ({cause})." for file, cause in self._causes.items())

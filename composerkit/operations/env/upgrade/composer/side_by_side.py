@@ -56,8 +56,8 @@ def plan_side_by_side(review: LiveReview) -> tuple[UpgradeRecord, list[Objection
         report.advice.insert(0, f"{what} cannot be done in place, so {name} is set up beside {env.name}.")
     if old.composer.managed and new.env.where().file == env.where().file:
         report.advice.append(
-            f"To give {name} other settings than {env.name}, write its definition first: composerkit env new "
-            f"{name} --from {env.name} --image {report.to} --composer-name {new.composer.composer.name}"
+            f"To give {name} other settings than {env.name}, first write its definition with `composerkit env new "
+            f"{name} --from {env.name} --image {report.to} --composer-name {new.composer.composer.name}`."
         )
     # The snapshot is taken with the DAGs paused, so they arrive paused. A trial lets the old ones run on at once.
     then = ["load", "verify", "cut_over"] if cut_over else ["unpause", "load", "verify"]
@@ -78,8 +78,9 @@ def _review_the_rest(review: LiveReview, new: ComposerPlatform) -> list[str]:
         warnings.append(f"{name} gets Composer's defaults for what is not declared: {', '.join(lost)}.")
     if review.to.airflow[0] > review.current.airflow[0] and new.composer.location not in _FIRST_REGIONS:
         warnings.append(
-            f"Loads of Airflow 2's snapshots into Airflow 3 come region by region, and {new.composer.location} "
-            f"may not have them yet. If the load is refused, {old.env.name} runs on. A trial finds that out."
+            f"Only some regions can load an Airflow 2 snapshot into Airflow 3, and {new.composer.location} may not be "
+            f"one yet. If the load is refused, {old.env.name} keeps running. "
+            "A trial without --cut-over shows whether it works."
         )
     if review.current.composer == 2:
         warnings.append("Kubernetes Secrets and ConfigMaps in Composer 2's own cluster are not carried over.")
@@ -144,10 +145,10 @@ class SideBySide(ComposerRoute):
 
     def _own_steps(self, options: UpgradeOptions) -> dict[str, UpgradeStep]:
         new, skip = self._successor.name, self._successor.skip
-        less = f", less its {', '.join(skip)}" if skip else ""
+        less = f", without its {', '.join(skip)}" if skip else ""
         return {
             "define": UpgradeStep(
-                f"write the definition of {new}, unless it is there",
+                f"write the definition of {new}, unless it exists",
                 lambda: self._progress.note(f"The new environment is defined in {self._new.env.where()}"),
             ),
             "create": UpgradeStep(f"create {new} on {self._record.to}, with its settings and packages", self._create),
@@ -207,7 +208,7 @@ class SideBySide(ComposerRoute):
         if active := pausing.active_in(self._platform.airflow):
             raise Failure(
                 f"{some(active)} would run in both environments, having been unpaused in {self._env.name} since the "
-                "snapshot. Give up, and cut over anew."
+                "snapshot. Pass --abandon, then run the cut-over again."
             )
         new = self._new.composer
         if STANDBY_LABEL in new.settled().entries("labels"):  # before any task runs there, since this would kill it
@@ -227,8 +228,8 @@ class SideBySide(ComposerRoute):
         then = (
             f"Send deploys to {new} from now on. {name} stays, paused, until you delete it."
             if self._successor.cut_over
-            else f"The DAGs of {new} are paused, and {name} runs on. To move them, with a fresh snapshot: "
-            f"composerkit env upgrade {name} --to {to} --as {new} --cut-over"
+            else f"The DAGs of {new} are paused, and {name} keeps running. To move them over with a fresh snapshot, "
+            f"run `composerkit env upgrade {name} --to {to} --as {new} --cut-over`."
         )
         definition = self._new.env.where().file
         self._close(ending)
@@ -238,7 +239,7 @@ class SideBySide(ComposerRoute):
     def _abandoned(self) -> UpgradeResult:
         successor = self._successor
         advice = [f"If {successor.resource} was created, it stays, and costs money until you delete it."]
-        return self._result(f"Gave up the move of {self._env.name} to {successor.name}.", advice, None, moved=False)
+        return self._result(f"Abandoned the move of {self._env.name} to {successor.name}.", advice, None, moved=False)
 
 
 def _suffix(current: Target, to: Target) -> str:

@@ -141,18 +141,18 @@ class DagReview(Struct, frozen=True):
         before = self._probe(self.before, files)
         started = not (before.findings and before.findings[0].rule == _NO_START)
         if not started:
-            message = f"The DAGs were not compared with the present ones. {before.findings[0].message}"
+            message = f"The DAGs were not compared with the current ones. {before.findings[0].message}"
             yield warning("not-compared", message, self.before.where())
         new = new_since(before.findings, after.findings)
         for finding in after.findings:
             if isinstance(finding, TaskFinding) and finding not in new:
                 if is_the_project and finding.location.file not in self.deployed.foreign:
-                    message = f"{finding.message} That is so under the present Airflow too."
+                    message = f"{finding.message} The current Airflow has the same problem."
                     yield replace(finding, severity="warning", message=message)
             elif finding in new or (is_the_project and finding.location.file not in self.deployed.foreign):
                 yield finding
             elif finding.severity == "error":
-                message = f"This does not load here under the present Airflow either: {finding.message}"
+                message = f"This does not load here under the current Airflow either: {finding.message}"
                 yield warning("import-not-checked", message, finding.location)
         old, new_side = (Side(str(env.target), env, dict(files)) for env in (self.before, self.after))
         found = diff_loads(Load(old, before), Load(new_side, after), Neighbours(), previews=False)
@@ -189,7 +189,10 @@ class DagReview(Struct, frozen=True):
             return self.prober.probe(env, files, beside)
         except Failure as problem:
             cause = " ".join(" ".join([str(problem), *map(str, problem.findings)]).split())
-            message = f"The DAGs could not be imported under {env.target}: {cause} --skip-deep-check goes without."
+            message = (
+                f"The DAGs could not be imported under {env.target}: "
+                f"{cause} Pass --skip-deep-check to go ahead without importing them."
+            )
             return Probe(findings=[error(_NO_START, message, env.where())])
 
     def _with_owner(self, finding: Finding) -> Finding:
@@ -202,7 +205,7 @@ class DagReview(Struct, frozen=True):
 
 
 def _not_compared(outcome: Outcome) -> Outcome:
-    reason = "The present Airflow does not start here."
+    reason = "The current Airflow does not start here."
     return outcome if outcome.status == "fails" else replace(outcome, status="not_compared", reasons=[reason])
 
 
@@ -219,12 +222,12 @@ def _told(what: str, change: ScheduleChange, timetable: str) -> str:
     """`timetable` is the one of before."""
     name, was, now = f"`{change.dag_id}`", change.before, change.after
     if what == "schedule":
-        return f"The schedule of {name} changes from `{was.schedule}` to `{now.schedule}`. Write `schedule=` out."
+        return f"The schedule of {name} changes from `{was.schedule}` to `{now.schedule}`. Set `schedule=` explicitly."
     if what == "catchup":
         effect = "made up" if now.catchup else "no longer made up"
         return (
             f"catchup turns {'on' if now.catchup else 'off'} for {name}, so missed runs are {effect}. "
-            f"Write catchup= out, or add the override `scheduler-catchup_by_default: {str(was.catchup).lower()}`."
+            f"Set catchup= explicitly, or add the override `scheduler-catchup_by_default: {str(was.catchup).lower()}`."
         )
     advice = "Name the timetable in the DAG."
     if timetable in _WITH_INTERVALS:

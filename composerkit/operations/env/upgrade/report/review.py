@@ -85,11 +85,11 @@ def review(
                 of_dags += dags.import_findings(of_live_files=of_live_files)
     if crosses_to_3 and (has_errors(of_dags) or any(one.rule in _FIXED for one in findings + of_dags)):
         command = f"composerkit env upgrade {context.env.name} --to {report.to} --fix"
-        report.advice.append(f"`{command}` makes the edits that are certain.")
+        report.advice.append(f"`{command}` makes the edits that are safe to automate.")
     if context.waivers.waives("--allow-broken-dags"):
         of_dags = [replace(finding, severity="warning") for finding in of_dags]
     elif has_errors(of_dags):
-        report.advice.append("To upgrade first and mend the DAGs afterwards, pass --allow-broken-dags.")
+        report.advice.append("To upgrade first and fix the DAGs afterwards, pass --allow-broken-dags.")
     report.findings = in_order([*report.findings, *silenced(after, findings + of_dags)])
 
 

@@ -156,7 +156,7 @@ def _argument_faults(subject: Subject, call: Call) -> Iterator[Fault]:
         if "DecoratedOperator" in bases_of(subject.task):
             yield Fault("task-arguments", "error", f"{message}, and the call passes it.")
         else:
-            yield Fault("task-arguments", "warning", f"{message}, so Airflow drops that argument without a word.")
+            yield Fault("task-arguments", "warning", f"{message}, so Airflow silently drops that argument.")
 
 
 def _reserved(subject: Subject, call: Call) -> set[str]:
