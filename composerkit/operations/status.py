@@ -127,7 +127,7 @@ def release_detail(context: Context, number: int) -> ReleaseDetail:
     manifest = manifest_of(bucket, entry)
     previous = bucket.manifest_before(manifest)
     event = _event(entry, bucket.journal.head().state)
-    return ReleaseDetail(event, changes_in(manifest, previous), dag_changes(previous.dags, manifest.dags))
+    return ReleaseDetail(event, changes_in(manifest, previous), dag_changes(previous, manifest))
 
 
 def _event(entry: Entry, state: State) -> Event:

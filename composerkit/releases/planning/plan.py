@@ -7,7 +7,7 @@ from typing import Literal
 from msgspec import Struct, field
 
 from composerkit.core.findings import Finding
-from composerkit.releases.formats.manifest import Config, Dag, File, Lineage
+from composerkit.releases.formats.manifest import Config, Dag, File, Lineage, Manifest
 from composerkit.releases.formats.state import Origin, ReleaseKind, UndoStep
 from composerkit.releases.packs.spool import Spool
 from composerkit.sources.git.commit import Difference
@@ -86,16 +86,23 @@ class FilePlan(Struct, frozen=True, kw_only=True):
         return [change.name for change in self.changes if change.action in actions]
 
 
-def dag_changes(before: dict[str, Dag], after: dict[str, Dag]) -> list[RecordedDagChange]:
+def dag_changes(before: Manifest, after: Manifest | WantedFiles) -> list[RecordedDagChange]:
     """What a release does to DAGs, as far as the manifests record them."""
+
+    def surely_lacks(side: Manifest | WantedFiles, dag: Dag) -> bool:
+        """A sync imports no file, so its record does not show the ids that the files compute."""
+        if not dag.generated or dag.file not in side.files or (isinstance(side, WantedFiles) and side.imported):
+            return True
+        return any(other.generated for other in side.dags.values())
+
     changes = []
-    for dag_id in sorted(before.keys() | after.keys()):
-        old, new = before.get(dag_id), after.get(dag_id)
+    for dag_id in sorted(before.dags.keys() | after.dags.keys()):
+        old, new = before.dags.get(dag_id), after.dags.get(dag_id)
         if old and new and (differences := list(_differences(old, new))):
             changes.append(RecordedDagChange("change", dag_id, new.file, "; ".join(differences)))
-        elif old and not new:
+        elif old and not new and surely_lacks(after, old):
             changes.append(RecordedDagChange("remove", dag_id, old.file))
-        elif new and not old:
+        elif new and not old and surely_lacks(before, new):
             changes.append(RecordedDagChange("add", dag_id, new.file))
     return changes
 

@@ -33,7 +33,7 @@ def plan_files(view: BucketView, owner: str, wanted: WantedFiles, allow: Waivers
         changes=changes,
         unchanged=len(wanted.files.keys() - {change.name for change in changes}),
         unowned=[] if allow.prune else unowned,
-        dags=[dag for dag in dag_changes(planner.live.dags, wanted.dags) if dag.file not in only_handed_over],
+        dags=[dag for dag in dag_changes(planner.live, wanted) if dag.file not in only_handed_over],
         also=list(planner.other_reasons(changes)),
         taken=taken,
         retired=planner.retiring,
