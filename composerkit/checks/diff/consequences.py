@@ -48,7 +48,8 @@ def runs_at_once(dag: ImportedDag, before: Description | None, now: datetime) ->
         return
     name = f"DAG `{dag.dag_id}`"
     if before is None and dag.catchup:
-        runs = counted(dag.preview.missed, "run") if 0 < dag.preview.missed < 20_000 else "every run"
+        over = "over " if dag.preview.missed_more else ""
+        runs = over + counted(dag.preview.missed, "run") if dag.preview.missed else "every run"
         message = f"{name} catches up as soon as it is unpaused, with {runs} since {first.at:%Y-%m-%d}."
     elif before is None:
         message = f"{name} starts a run as soon as it is unpaused, for {first.at:%Y-%m-%d %H:%M %Z}."
