@@ -8,9 +8,15 @@ from composerkit.definitions.secrets import TOKEN, in_clear, names_secret
 
 _KEY = re.compile(r"-----BEGIN [A-Z ]*PRIVATE KEY.*?(?:END [A-Z ]*PRIVATE KEY-----|\Z)", re.DOTALL)
 _TOKEN = re.compile(rf"(?:{TOKEN})[\w./+-]*|(?<=Bearer )[\w./+=-]{{8,}}")
+# Secrets that have no name right before them.
+_BY_PLACE = re.compile(
+    r"""(?i:authorization)["']?[:=] *["']?\w+ ([\w./+=-]{8,})"""
+    r"""|\bcurl\b.*? (?:-u|--user) *["']?[^\s:]+:([^\s"'$]+)"""
+    r"""|\bmysql\w*\b.*? -p["']?([^\s"'$]+)"""
+)
 _VALUE = r"""(?=(?:"([^"\n]+)|'([^'\n]+)|([^\s"'&;]+)))"""
 _NAMED = re.compile(
-    r"""(?<![\w-])([\w-]{2,80})(?:\\?["']\]?)?(?:: *str)?(?: *[=:] *\\?| +(?=["']))""" + _VALUE,
+    r"""(?<![\w-])([\w-]{2,80})(?:\\?["']\]?)?(?:: *str|: [\w.|\[\] ]{1,40}(?= = ))?(?: *[=:] *\\?| +(?=["']))""" + _VALUE,
 )
 _FLAG = re.compile(r"(?<![\w-])--([\w-]{2,80}) +" + _VALUE)
 _NAME_AND_VALUE = re.compile(r"""\bname["']?[:=] *["']?(\w+)["']?,?\s+["']?value["']?[:=] *""" + _VALUE)
@@ -30,7 +36,7 @@ class Masker:
         self._learned.add(value for value in values if len(value) >= _SHORTEST)
 
     def __call__(self, text: str, name: str = "") -> str:
-        if names_secret(name.partition(" (")[0]) and in_clear("secret", text):
+        if names_secret(re.split(r" \(|\[\d+\]$", name)[0]) and in_clear("secret", text):
             return MASK
         for redactor in self._redactors:
             text = redactor.redact(text)
@@ -40,5 +46,6 @@ class Masker:
 
 def _spans(text: str) -> list[tuple[int, int]]:
     pairs = (found for pattern in (_NAMED, _FLAG, _NAME_AND_VALUE) for found in pattern.finditer(text))
-    spans = (found.span(found.lastindex or 0) for found in pairs if names_secret(found[1]))
+    secrets = (*(found for found in pairs if names_secret(found[1])), *_BY_PLACE.finditer(text))
+    spans = (found.span(found.lastindex or 0) for found in secrets)
     return [(start, end) for start, end in spans if in_clear("secret", text[start:end])]

@@ -86,6 +86,10 @@ def test_across_airflows_only_shared_arguments_count():
         '"name": "API_TOKEN",\n"value": "{}"',
         "-----BEGIN PRIVATE KEY-----\n{}\n-----END PRIVATE KEY-----",
         "echo ghp_{}",
+        "curl -H 'Authorization: Basic {}'",
+        "curl -s -u me:{} https://host",
+        "mysqldump -u root -p{} sales",
+        "password: SecretStr | None = '{}'",
     ],
 )
 def test_a_changed_secret_is_a_change_and_is_not_shown(form):

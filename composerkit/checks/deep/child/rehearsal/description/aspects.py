@@ -4,7 +4,7 @@ import hashlib
 import re
 import sys
 from collections.abc import Iterable
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from itertools import chain, count
 from types import FunctionType, MethodType
 from typing import Any
@@ -103,9 +103,14 @@ def _macros_in(texts: str, dag: Any) -> list[Any]:
     """A macro that is given what only a run knows is not called, so its code is compared."""
     if OPEN not in texts:
         return []
-    of_plugins = (vars(each).values() for name, each in list(sys.modules.items()) if ".macros." in name)
+    of_plugins = (vars(each).values() for each in _modules_of_macros(len(sys.modules)))
     macros = chain((dag.user_defined_macros or {}).values(), (dag.user_defined_filters or {}).values(), *of_plugins)
     return [each for each in macros if type(each) is FunctionType and f"{each.__name__}(" in texts]
+
+
+@lru_cache(maxsize=1)
+def _modules_of_macros(_modules_loaded: int) -> list[Any]:
+    return [each for name, each in list(sys.modules.items()) if ".macros." in name]
 
 
 def _of_the_dag(dag: Any, scheduled: Any, run: Run) -> dict[str, Any]:

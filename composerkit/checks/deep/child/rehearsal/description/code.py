@@ -4,12 +4,14 @@ import ast
 import copy
 import hashlib
 import inspect
+import pickle
 import sys
 from collections.abc import Iterator, Mapping
 from functools import cache, partial
 from types import FunctionType, MethodType
 from typing import Any
 
+from ...reads.unseen import untraced
 from ..code.calls import Entry, closure_of, reached_from
 from ..code.flow import node_of, tree_of
 from ..code.values import Instance, Method, Scope
@@ -23,6 +25,7 @@ _NO_DATA = ast.FunctionDef | ast.AsyncFunctionDef | ast.Expr | ast.Pass
 _NEVER_IN_A_TASK = {"__init__", "__new__", "__post_init__", "__attrs_post_init__", "__init_subclass__"}
 
 
+@untraced()
 def code_of(entry: Entry, root: str) -> tuple[dict[str, str], str]:
     """The texts by name, and a digest that comments, annotations, and the names and places of things leave as it is.
 
@@ -79,7 +82,7 @@ class _Reading:
 
     def _read(self, scope: Scope) -> None:
         node, found = scope.node, self._found
-        bare = Bare().visit(copy.deepcopy(node))
+        bare = pickle.loads(_bare(node))
         if function := found.functions.get(node):  # as they were when it was defined, as in a loop
             fixed = partial(_fixed, called=found.called)
             bare.args.defaults = list(map(fixed, bare.args.defaults, function.__defaults__ or ()))
@@ -128,6 +131,12 @@ class _Reading:
                 is_wanted = overrides or found.takes_any_method or name in found.names or name.startswith("__")
                 if is_wanted and node_of(function) not in found.nodes:
                     yield Method(function, Instance(kind))
+
+
+@cache
+def _bare(node: ast.AST) -> bytes:
+    """Each task that reaches a function needs a copy of it, and a pickle is the quickest to copy."""
+    return pickle.dumps(Bare().visit(copy.deepcopy(node)))
 
 
 @cache
