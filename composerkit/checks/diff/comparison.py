@@ -174,6 +174,8 @@ def _differences(
             changed = [each for each in changed if _in_any_airflow(each[1]) != _in_any_airflow(each[2])]
         elif not changed:
             changed = [("order of calls", "\n".join(was.code), "\n".join(now.code))]
+        if any(name.endswith(FAILS) and right for name, _, right in values):
+            changed = [each for each in changed if each[2]]  # the macros of a template that fails were not read
         yield from (("code", *each) for each in changed)
 
 

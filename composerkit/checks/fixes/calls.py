@@ -118,8 +118,10 @@ def past_edits(module: Module) -> Iterator[Edit]:
 def _is_for_tasks(module: Module, table: ast.expr) -> bool:
     """Whether a dictionary holds tasks' arguments, by its name or its other keys."""
     match module.parents[table]:
-        case ast.keyword(arg=name):
+        case ast.keyword(arg=str(name)):
             return name == "default_args"
+        case ast.Dict() | ast.BinOp() as merged if _is_for_tasks(module, merged):
+            return True
         case ast.Assign(targets=[target]) | ast.AnnAssign(target=target):
             if re.search("(?i)args|default", ast.unparse(target)):
                 return True

@@ -65,6 +65,12 @@ def test_a_task_that_was_not_described_is_said():
     assert compare(side, side, Masker()) == Comparison(gaps={"a": ["`a.x`: it could not be described."]})
 
 
+def test_the_macro_of_a_template_that_now_fails_is_not_shown_as_removed():
+    old = replace(dag({"x": replace(task("1"), code={"macro": "key"}, shape=["1"])}), sources={"key": "def macro(): 1"})
+    new = dag({"x": replace(task(), templates={"sql": "{{ macro() }}", "sql (fails)": "TypeError"})})
+    assert [each.name for each in compare({"a": old}, {"a": new}, Masker()).changes] == ["sql (fails)"]
+
+
 def test_across_airflows_only_shared_arguments_count():
     old, new = {"a": dag({"x": task(gone="1", retries="1")})}, {"a": dag({"x": task(come="1", retries="2")})}
     assert [each.name for each in compare(old, new, Masker(), across_airflows=True).changes] == ["retries"]

@@ -83,6 +83,7 @@ pendulum.today("UTC").subtract(days=1).set(hour=2)»):
             »start_date=START,
         )
         DAG("never_started", default_args=dict(depends_on_past=True«→, ignore_first_depends_on_past=True»))
+        MERGED_ARGS = {**shared(), **{"depends_on_past": True«→, "ignore_first_depends_on_past": True»}}
         BODY = {"depends_on_past": True}
 
         @dag(«schedule_interval→schedule»=None)
