@@ -109,7 +109,7 @@ class RunDag(Operation[Plan, Ran]):
         candidates, is_certain = self._candidates()
         require_posix()
         with scratch_folder() as scratch:
-            venv, tree = venv_for(env, context.progress), scratch / "gcs"
+            venv, tree = venv_for(env, context.progress, scanned=files), scratch / "gcs"
             lay_out(files, tree)
             settings = task_settings(env, env.connections, placeholders=False)
             environ = new_airflow(env, venv, settings, scratch, tree, context.progress)

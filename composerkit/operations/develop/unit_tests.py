@@ -34,7 +34,7 @@ def run_tests(env: Environment, args: Sequence[str], cwd: Path, progress: Progre
     refuse_errors(found.findings)
     require_posix()
     with scratch_folder() as scratch:
-        airflow, home = venv_for(env, progress), Home(env.root, env.name)
+        airflow, home = venv_for(env, progress, scanned=found.files), Home(env.root, env.name)
         home.make()
         tree = home.path / "tree"
         settings = task_settings(env, {} if env.protected else env.connections, placeholders=True)

@@ -22,6 +22,7 @@ from composerkit.core.wording import some
 from composerkit.definitions.requirements.reader import parse_requirements
 from composerkit.operations.check.imports import Prober
 from composerkit.operations.check.other_owners import Neighbours
+from composerkit.operations.common.context import Context
 from composerkit.operations.diff.contents import text_of
 from composerkit.operations.diff.sides import Side
 from composerkit.releases.formats.layout import requirements_name
@@ -49,10 +50,11 @@ def load(side: Side, beside: Neighbours, progress: Progress, prober: Prober | No
     return Load(side, found)
 
 
-def load_both(old: Callable[[], Side], new: Side, beside: Neighbours, progress: Progress) -> tuple[Load, Load]:
+def load_both(old: Callable[[], Side], new: Side, beside: Neighbours, context: Context) -> tuple[Load, Load]:
     """The old side is fetched while Airflow starts. If much is to load, it waits to share the results."""
-    loader = Loader()
+    loader, progress = Loader(), context.progress
     prober = Prober(progress, tells_timing=False, describe=True, loader=loader)
+    prober.scanned[context.env.root, context.env.sources] = context.tree.files
 
     @cache
     def before() -> Load:

@@ -78,7 +78,7 @@ def diff(context: Context, *, base: str | None = None, release: int | None = Non
             old()  # which may have more to say
         if has_bucket:
             beside = read_neighbours(context.bucket, context.env.owner, new.files)
-        return diff_loads(*load_both(old, new, beside, context.progress), beside)
+        return diff_loads(*load_both(old, new, beside, context), beside)
 
 
 def _of_files(old: Side, new: Side) -> Diff:
