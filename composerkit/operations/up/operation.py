@@ -16,7 +16,6 @@ from composerkit.core.guards import Waivers
 from composerkit.core.ports import free_port
 from composerkit.core.progress import Progress
 from composerkit.core.threads import background
-from composerkit.core.waiting import polls
 from composerkit.definitions import Environment
 from composerkit.operations.check.venv import target_for
 from composerkit.operations.common.context import Context
@@ -104,13 +103,19 @@ def up(
         # A worker that joins a rehearsal must not learn the way to the real systems from its releases either.
         return Context(as_applied(now, rehearsal=True) if rehearsal else now, progress, waivers=WAIVERS)
 
+    synced = Event()
+
+    def after_sync(result: Synced | Failure) -> None:
+        synced.set()
+        on_sync(result)
+
     with ExitStack() as stack:
         stack.enter_context(only_one(home))
         port = free_port(choices.port)
         database.require_version(target.airflow_version, rehearsal=rehearsal)
         prepare_home(home)
         if choices.watch:
-            stack.enter_context(_syncing(load_again, progress, on_sync))
+            stack.enter_context(_syncing(load_again, progress, after_sync))
         elif rehearsal:  # no other command writes to its bucket
             on_sync(Synced(*Sync(load_again()).perform()))
 
@@ -158,9 +163,11 @@ def up(
         )
         errors = ImportErrors(Context(env, progress))
         stack.enter_context(_beside("watching for import errors", lambda stop: errors.watch(home, stop), progress))
-        for _ in polls("", first_pause=POLL_SECONDS, longest_pause=POLL_SECONDS, clock=context.clock):
+        while True:
+            synced.clear()
             supervisor.check()
             airflow.follow()
+            context.clock.wait(synced, POLL_SECONDS)
 
 
 @contextmanager

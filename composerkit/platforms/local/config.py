@@ -56,7 +56,8 @@ class Wiring(Struct, frozen=True, kw_only=True):
         options = {
             "core": {"parallelism": "8" if self.broker_url else "4", "dags_are_paused_at_creation": "True"},
             "celery": {"worker_concurrency": "2"},
-            "scheduler": {"scheduler_idle_sleep_time": "0.2"},  # each step of a run waits for it
+            # Each step of a run waits for it. On Airflow 2, each turn of the scheduler also looks after the parsing.
+            "scheduler": {"scheduler_idle_sleep_time": "0.2" if self.major < 3 else "0.1"},
             "metrics": {"timer_unit_consistency": "True"},  # or each process of Airflow 2.11 starts with two warnings
             "usage_data_collection": {"enabled": "False"},
         }
