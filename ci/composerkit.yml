@@ -102,9 +102,12 @@ stages: [lint, test, integration, plan, dev, staging, prod, operate]
       )
       if [ -n "$KIT_SOURCE" ]; then
         case "$KIT_SOURCE" in git+* | .*) url="$KIT_SOURCE" ;; *) url="git+$KIT_SOURCE" ;; esac
-        python3 -m venv "$scratch/venv"
+        # Making a second pip would double the time of the install, so the image's own fetches uv, if it has one.
+        python3 -m venv --without-pip "$scratch/venv"
+        command -v uv > /dev/null || python3 -m pip --python "$scratch/venv" install --quiet uv ||
+          "$scratch/venv/bin/python3" -m ensurepip --default-pip > /dev/null
         export PATH="$scratch/venv/bin:$PATH"
-        install_packages "composerkit${KIT_EXTRAS:-} @ $url" ${KIT_PACKAGES:-}
+        install_packages "composerkit${KIT_EXTRAS:-} @ $url" pip ${KIT_PACKAGES:-}
       elif ! command -v composerkit > /dev/null; then
         echo "The image has no composerkit. Set the input 'composerkit' in .gitlab-ci.yml to its git URL." >&2
         exit 2
@@ -233,6 +236,7 @@ unit-tests:
 integration-tests:
   extends: .composerkit-tests
   stage: integration
+  cache: [] # these tests run beside composerkit, and not in Airflow's environment
   services:
     - name: $[[ inputs.emulator_image ]]
       alias: gcs

@@ -14,6 +14,7 @@ import psutil
 
 from composerkit.core.data.files import hide_from_git, scratch_folder
 from composerkit.core.errors import NO_TESTS, Failure, Refusal, WrongUsage, shell_status
+from composerkit.core.progress import SILENT
 from composerkit.definitions import Project
 from composerkit.definitions.project import FOLDER
 from composerkit.sources import ci
@@ -40,7 +41,12 @@ class Jobs:
 
     def check(self, *, deep: bool) -> int:
         check = (*KIT, "check", "--code-quality", self._reports / "findings.json")
-        return self.call(*check, "--deep") if deep else self.call(*check) or self.call(*KIT, "generate", "--check")
+        if not deep:
+            return self.call(*check) or self.call(*KIT, "generate", "--check")
+        status = self.call(*check, "--deep")
+        if status == 0 and self._run.system == "gitlab":
+            self._cache_database_for_tests()
+        return status
 
     def unit_tests(self) -> int:
         selection = ("--ignore", _integration_tests())
@@ -166,6 +172,15 @@ class Jobs:
         lacking = find_spec("airflow") is None and any(_USES_AIRFLOW.search(path.read_bytes()) for path in files)
         envs = sorted(project.readable(), key=lambda env: env.name != "local")
         return next((env.name for env in envs if env.target and (env.test_packages or lacking)), None)
+
+    def _cache_database_for_tests(self) -> None:
+        """Only the deep check's job saves the cache, so the tests would otherwise migrate one in every pipeline."""
+        from composerkit.operations.check.venv import venv_for
+        from composerkit.operations.develop.workspace import empty_database
+
+        with suppress(Failure):  # the tests' job meets it again, and reports it
+            if name := self._airflow_for_tests():
+                empty_database(venv_for(self._project.load(name)), SILENT)
 
     def _pytest(self, *args: str) -> int:
         return self.call(sys.executable, "-m", "pytest", "--junitxml", self._reports / "junit.xml", *args)

@@ -62,7 +62,7 @@ def new_airflow(
     env: Environment, venv: Venv, settings: Settings, home: Path, tree: Path, progress: Progress
 ) -> dict[str, str]:
     """Fills `home`, and gives all the variables of a process that uses it."""
-    shutil.copyfile(_empty_database(venv, progress), home / "airflow.db")
+    shutil.copyfile(empty_database(venv, progress), home / "airflow.db")
     _add_pools(env, home / "airflow.db")
     (home / "airflow.cfg").touch()
     secrets = Secrets()
@@ -85,7 +85,7 @@ def _add_pools(env: Environment, path: Path) -> None:
             database.execute(f"REPLACE INTO slot_pool ({', '.join(row)}) VALUES (:{', :'.join(row)})", row)
 
 
-def _empty_database(venv: Venv, progress: Progress) -> Path:
+def empty_database(venv: Venv, progress: Progress) -> Path:
     """Migrated once, with none of the project's code or settings, and removed with the virtual environment."""
     if (kept := venv.path / "empty.db").exists():
         return kept
