@@ -4,7 +4,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from benchmarks.harness import COMPOSERKIT, found, make_tree, measure, print_table
+from benchmarks.harness import COMPOSERKIT, found, make_tree, measure, precompile, print_table
 
 RUNS = 5
 REPOSITORY = Path(__file__).parents[1]
@@ -17,6 +17,7 @@ def best(*commands):
 
 
 def main():
+    precompile()
     peers = {"gcloud version": ["gcloud", "version"]} if found("gcloud") else {}
     with tempfile.TemporaryDirectory() as folder:
         projects = {"A fresh project": Path(folder, "fresh"), "This repository": REPOSITORY}

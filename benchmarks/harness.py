@@ -23,7 +23,7 @@ from tests.support.network.wan import Wan
 from tests.support.offline import OFFLINE
 
 COMPOSERKIT = [sys.executable, "-m", "composerkit"]
-RCLONE_TRANSFERS = (32, 48, 64)
+RCLONE_TRANSFERS = (32, 48, 64, 128)  # composerkit itself makes up to 128 calls at once
 
 # A child inherits its parent's peak memory, so a bare interpreter stands between the benchmark and the command.
 _STOPWATCH = """

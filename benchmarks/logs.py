@@ -16,7 +16,7 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks.harness import COMPOSERKIT, measure, print_table, remote
+from benchmarks.harness import COMPOSERKIT, measure, precompile, print_table, remote
 from tests.support.fakes.fake_logging import FakeLogging
 from tests.support.log_files import append, eventually, json_line, task_path, text_line
 from tests.support.network.wan import Wan
@@ -143,6 +143,7 @@ def main() -> None:
     parser.add_argument("--lines", type=int, default=1_000_000)
     parser.add_argument("--finished", type=int, default=100_000)
     options = parser.parse_args()
+    precompile()
     with tempfile.TemporaryDirectory() as scratch, Counter() as service, Wan(service.port, rtt_ms=40) as wan:
         archiving(shipping(Path(scratch), options.lines, service, wan))
         following(Path(scratch, "finished"), options.finished, service, wan)

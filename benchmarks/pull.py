@@ -10,8 +10,10 @@ from pathlib import Path
 from click.testing import CliRunner
 
 from benchmarks import harness
-from benchmarks.harness import COMPOSERKIT, RCLONE_TRANSFERS, Remote, Timing
+from benchmarks.harness import COMPOSERKIT, Remote, Timing
 from composerkit.cli.main import cli
+
+RCLONE_TRANSFERS = (64, 128, 256)  # a download costs it little memory, so more pay than in a sync
 
 
 class Bench:
@@ -58,6 +60,7 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=3)
     args = parser.parse_args()
     os.environ.update(harness.OFFLINE)
+    harness.precompile()
     with harness.remote(args.rtt_ms) as remote, tempfile.TemporaryDirectory() as scratch:
         bench = Bench(remote, Path(scratch), args.files, args.runs)
         bench.release(0)

@@ -27,7 +27,12 @@ def commands(scratch: Path, count: int) -> dict[str, Timing]:
     timings["`pull`, empty worker"] = run("pull", bucket, scratch / "worker")
     timings |= {f"`{name}`": run(name, "bench") for name in ("rollback", "status", "history")}
     timings["`check`"] = run("check")
+    timings["`check --fix`, dry run"] = run("check", "--fix", "--dry-run")
+    timings["`diff --files`"] = run("diff", "bench", "--files")
     timings["`deploy --skip-deep-check`"] = run("deploy", "bench", "--skip-deep-check", "--redeploy")
+    files[1].write_text(files[1].read_text() + "\n")
+    timings["`sync PATH`"] = run("sync", "bench", files[1])
+    timings["`purge`"] = run("purge", "bench", files[1].relative_to(project), "--keep-live", "--yes")
     return timings
 
 
