@@ -1,6 +1,8 @@
 """Requests to one Airflow: which API it speaks, logging in, retries, paging, and failures in plain words."""
 
+import threading
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -60,6 +62,7 @@ class Connection:
         major: int | None = None,
         retry_seconds: float = retrying.RETRY_SECONDS,
         clock: Clock = SYSTEM_CLOCK,
+        writes_in_turn: bool = False,
     ) -> None:
         """Without a login the session signs the requests, as Google's does for Composer."""
         parts = urlsplit(url.rstrip("/"))
@@ -67,6 +70,7 @@ class Connection:
         self._session, self._login, self._major = session, login or Login(), major
         self._retry_seconds, self.clock = retry_seconds, clock
         self._token = self._login.token
+        self._writing = threading.Lock() if writes_in_turn else nullcontext()
 
     @property
     def major(self) -> int:
@@ -92,10 +96,11 @@ class Connection:
         renewable = self.major >= 3 and self._login.user is not None and not self._login.token
         if renewable and self._token is None:
             self._log_in()
-        reply = self._send(method, path, accept, params=params, json=body)
-        if renewable and reply.status_code in (401, 403):  # an expired token gets either, by version
-            self._log_in()
+        with nullcontext() if method == "GET" else self._writing:
             reply = self._send(method, path, accept, params=params, json=body)
+            if renewable and reply.status_code in (401, 403):  # an expired token gets either, by version
+                self._log_in()
+                reply = self._send(method, path, accept, params=params, json=body)
         return self._accepted(reply)
 
     def listing(self, path: str, key: str, params: Json | None = None) -> Iterator[Json]:

@@ -36,7 +36,9 @@ def local_api(home: Home, url: str, airflow: str, *, retry_seconds: float, clock
     session = requests.Session()
     session.trust_env = False  # a proxy must never see the password
     login = Login(user=USER, password=home.secrets().password, advice="Was the admin's password changed in the UI?")
-    return AirflowApi(url, session, login, major=version_of(airflow)[0], retry_seconds=retry_seconds, clock=clock)
+    # Airflow 3 logs each write from its event loop, so on SQLite a second write keeps the first from ever finishing.
+    major = version_of(airflow)[0]
+    return AirflowApi(url, session, login, major=major, retry_seconds=retry_seconds, clock=clock, writes_in_turn=True)
 
 
 def process_environ(home: Home, venv: Venv, settings: Mapping[str, str]) -> dict[str, str]:

@@ -101,7 +101,9 @@ def assert_two_workers_have_their_own_folders(up, place):
 
 @pytest.mark.parametrize("airflow", ["2.11", "3.3"])
 def test_a_save_changes_the_result_and_a_rollback_changes_it_back(project, airflow, capfd):
-    define(project, airflow, "variables: {batch: 500}\nenv: {TEAM: '${env:WHO}'}\noverrides: {core-parallelism: 3}\n")
+    more = ", ".join(f"v{number}: 1" for number in range(8))  # written at once, they would deadlock Airflow 3
+    variables = f"variables: {{batch: 500, {more}}}\n"
+    define(project, airflow, variables + "env: {TEAM: '${env:WHO}'}\noverrides: {core-parallelism: 3}\n")
     settings = "f\"{Variable.get('batch')} {os.environ['TEAM']} {conf.get('core', 'parallelism')} {extra.NAME}\""
     imports = "import os, extra\nfrom airflow.models import Variable\nfrom airflow.configuration import conf"
     project.write(
