@@ -140,7 +140,8 @@ def _resolved(
 ) -> Iterator[tuple[Environment, list[Finding]]]:
     """`done` holds the answers so far."""
     for env in envs:
-        question = env.requirements, env.pip_conf, env.target, env.follows_composer, env.silence, _stamps(env)
+        files = env.requirements, env.pip_conf, env.image_packages
+        question = files, env.target, env.follows_composer, env.silence, _stamps(env)
         if env.requirements and question not in done:
             progress.note(f"Resolving the requirements for {env.image or env.target or env.name}")
             done[question] = check_packages(env, keeps=True)

@@ -13,6 +13,10 @@ from msgspec.structs import replace
 
 from composerkit.checks.definitions.packages import check_packages
 from composerkit.core.data import cache
+from composerkit.core.findings import has_errors
+from composerkit.core.progress import SILENT
+from composerkit.definitions import Project
+from composerkit.operations.check.operation import _resolved
 from composerkit.operations.check.venv import recipe_for
 from tests.support.definitions import AIRFLOW_3, COMPOSER_3, load
 from tests.support.offline import NOWHERE
@@ -79,6 +83,16 @@ def test_only_a_good_answer_to_the_same_question_is_kept(project, index, tmp_pat
     shutil.rmtree(tmp_path / "index/polite")
     assert not ask("polite")
     assert ask("polite", keeps=False)
+
+
+@pytest.mark.slow
+def test_environments_that_differ_only_in_their_images_packages_each_get_an_answer(project, index):
+    check(project, "direct", index=index)
+    for name, listed in (("a", "urllib3==1.26"), ("b", "urllib3==2.0\napache-airflow==2.11.1")):
+        keys = f"image: {COMPOSER_3}\nrequirements: r.txt\npip_conf: pip.conf\nimage_packages: {name}.txt\n"
+        project.write({f"{name}.txt": listed, f"environments/{name}.yaml": f"{keys}bucket: ./{name}"})
+    envs = [Project(project.root).load(name) for name in "ab"]
+    assert [has_errors(found) for _, found in _resolved(envs, SILENT, {})] == [False, True]
 
 
 @pytest.mark.slow
