@@ -736,7 +736,8 @@
     it to the task.
 
     A scheduled DAG is rendered for one run, so a branch that only other dates take is not seen. Nor is a
-    `template_searchpath` outside `dags/` and `plugins/`, so a file that may be there is not checked.
+    `template_searchpath` outside `dags/` and `plugins/`, so a file that may be there is not checked. Neither a
+    `map_index_template` nor the command that a `@task.bash` returns is rendered, since each needs the task to have run.
 
 - title: Task code
   introduction: >-
@@ -768,7 +769,7 @@
       level: error or warning
       finds: >-
         On Airflow 3, a task uses Airflow's database, which it may no longer do. This covers `create_session`,
-        `Session`, whatever has `provide_session` (such as `DagRun.find`), and methods such as
+        `Session`, `engine`, whatever has `provide_session` (such as `DagRun.find`), and methods such as
         `dag_run.get_task_instances`. On Airflow 2.10 and 2.11, it finds a relation that a worker cannot load.
       fix: Use the task's context, or Airflow's REST API.
   notes: |-
@@ -785,6 +786,7 @@
     - Imports in code that changes `sys.path`, in an external interpreter or a container, or in a virtualenv task that
       has `requirements`.
     - Context keys and the use of the database, outside the worker's own interpreter.
+    - Ordinary mistakes in Python, such as an undefined name. A linter finds those.
 
 - title: References to DAGs, tasks and pools
   introduction: >-

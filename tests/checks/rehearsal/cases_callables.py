@@ -1,6 +1,7 @@
 """Callables, callbacks and XCom pulls that are wrong, each beside one that is right."""
 
 CALLS = """\
+from contextlib import contextmanager
 from datetime import datetime
 from functools import partial, wraps
 from airflow import DAG
@@ -11,7 +12,7 @@ from airflow.operators.python import ExternalPythonOperator, PythonOperator, get
 from airflow.sensors.python import PythonSensor
 from callables_lib import shared
 from airflow.utils.session import provide_session
-import json, os, sys
+import importlib, json, os, sys
 
 LIMIT = 3
 
@@ -41,6 +42,39 @@ def careful(ti, **context):
     print(context["mine"], ti.xcom_pull(task_ids="missing_argument"))
     from callables_lib.late import fine
     fine()
+
+def skip():
+    from airflow.exceptions import AirflowSkipException
+    raise AirflowSkipException
+
+def skips_first():
+    skip()
+    import never_reached
+
+@contextmanager
+def best_effort():
+    try:
+        yield
+    except Exception:
+        pass
+
+def swallowed():
+    with best_effort():
+        import only_tried
+
+def by_name():
+    return importlib.import_module("named_and_absent")
+
+def counts_tries(try_number): pass
+
+def in_a_test(test_mode): pass
+
+def timed(ti):
+    return ti.duration
+
+def on_the_engine():
+    from airflow import settings
+    settings.engine.connect().close()
 
 def alone():
     return LIMIT
@@ -92,6 +126,10 @@ with DAG("calls", schedule="@once", start_date=datetime(2026, 1, 1)):
     PythonOperator(task_id="callback", python_callable=lambda: None, on_success_callback=report)
     Count(task_id="operator"), Renamed(task_id="renamed_context"), InSession(task_id="in_session")
     PythonOperator(task_id="bound", python_callable=partial(lambda **given: given["table"], table="t"))
+    for function in (skips_first, swallowed, by_name, counts_tries, timed, on_the_engine):
+        PythonOperator(task_id=function.__name__, python_callable=function)
+    PythonOperator(task_id="in_a_test", python_callable=in_a_test)
+    PythonOperator(task_id="dated_twice", python_callable=lambda ds: None, op_args=["{{ ds }}"])
     for function in (comprehends, uses_os):
         ExternalPythonOperator(task_id=function.__name__, python=sys.executable, python_callable=function)
 
@@ -173,11 +211,19 @@ def expected(version):
         "relation": ("error", "task-database", "dag_run.task_instances"),
         "branch": ("error", "missing-task", '"carful"'),
         "renamed_context": ("error", "task-arguments", "self, ctx"),
+        "skips_first": ("warning", "task-import", "never_reached"),
+        "swallowed": ("warning", "task-import", "only_tried"),
+        "by_name": ("error", "task-import", "named_and_absent"),
+        "counts_tries": ("error", "task-arguments", "python_callable=function"),
+        "dated_twice": ("error", "task-arguments", '"dated_twice"'),
         "comprehends": ("warning", "task-import", "json.dumps(number)"),
     }
     on_airflow_2 = {"uses_os": ("error", "task-import", "os.getcwd")}
     on_airflow_3 = {
         "in_session": ("error", "task-database", "def execute(self, context, session"),
+        "in_a_test": ("error", "task-arguments", '"in_a_test"'),
+        "timed": ("error", "task-database", "ti.duration"),
+        "on_the_engine": ("error", "task-database", "settings.engine"),
         "old_key": ("error", "context-key", "values['execution_date']"),
         "database": ("error", "task-database", "DagRun.find"),
         "operator": ("error", "task-database", "create_session()"),

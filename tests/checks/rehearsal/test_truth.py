@@ -61,5 +61,5 @@ def test_exactly_the_tasks_with_an_error_fail_in_a_real_run(project, version):
         up.until(ended)
         instances = list(up.api.listing("/dags/~/dagRuns/~/taskInstances", "task_instances", {}))
     states = {(f"{each['dag_id']}.{each['task_id']}", each["state"]) for each in instances}
-    assert {state for _, state in states} == {"success", "failed"}, states
+    assert {state for _, state in states} == {"success", "failed", "skipped"}, states
     assert {task for task, state in states if state == "failed"} == must_fail

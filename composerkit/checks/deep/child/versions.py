@@ -4,6 +4,8 @@ import airflow
 
 IS_AIRFLOW_2 = airflow.__version__.startswith("2.")
 IS_AIRFLOW_3 = not IS_AIRFLOW_2
+# Airflow lists these among the context's keys, but only callbacks and emails get them.
+AFTER_A_FAILURE = {"exception", "reason", "try_number"}
 _A_DATE = "a date worked out from `logical_date` or `data_interval_end`"
 # The keys that Airflow 3 took out of the context, each with what to use in code, and in a template if anything does.
 REMOVED_KEYS = {

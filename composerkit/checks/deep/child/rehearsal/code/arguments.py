@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ...versions import IS_AIRFLOW_3, REMOVED_KEYS
+from ...versions import AFTER_A_FAILURE, IS_AIRFLOW_3, REMOVED_KEYS
 from ..places import call_naming
 from ..subject import Fault, Subject
 from .calls import bases_of, field, operator_class
@@ -16,6 +16,8 @@ try:
 except ImportError:
     from airflow.utils.context import KNOWN_CONTEXT_KEYS
 
+_ONLY_LISTED = AFTER_A_FAILURE | ({"test_mode"} if IS_AIRFLOW_3 else set())
+_MAY_BE_THERE = {*KNOWN_CONTEXT_KEYS, "templates_dict"} - _ONLY_LISTED
 _DATED = {
     "logical_date",
     "ds",
@@ -104,7 +106,7 @@ def why_absent(key: str, undated: Runs | None) -> tuple[str | None, Runs]:
         return f"On Airflow 3 a run that {starts} has no `{key}`. Use `dag_run.run_after`.", undated
     if IS_AIRFLOW_3 and key in REMOVED_KEYS:
         return f"Airflow 3 removed `{key}` from the context. Use {REMOVED_KEYS[key][0]}.", Runs.ALWAYS
-    return None if key in KNOWN_CONTEXT_KEYS or key == "templates_dict" else "", Runs.ALWAYS
+    return None if key in _MAY_BE_THERE else "", Runs.ALWAYS
 
 
 def name_of(function: Any) -> str:
@@ -165,5 +167,5 @@ def _reserved(subject: Subject, call: Call) -> set[str]:
         return {"run_id"} if IS_AIRFLOW_3 else {"run_id", "ds", "ts"}
     if not IS_AIRFLOW_3:
         return _IN_EVERY_CONTEXT | _DATED | set(REMOVED_KEYS)
-    is_on_a_clock = type(subject.scheduled.timetable).__name__.startswith(("Cron", "Delta"))
+    is_on_a_clock = type(subject.scheduled.timetable).__name__.startswith(("Cron", "Delta", "Once"))
     return _IN_EVERY_CONTEXT | _DATED if is_on_a_clock else _IN_EVERY_CONTEXT

@@ -11,7 +11,7 @@ from importlib.machinery import ModuleSpec
 from types import FunctionType, MethodType
 from typing import Any
 
-from .flow import Function, Runs, node_of, steps
+from .flow import Function, Runs, may_skip, node_of, steps
 from .modules import Missing, find_module
 from .values import Context, Instance, Method, Scope, Written, is_class, is_context, module_scope
 
@@ -40,7 +40,33 @@ class Reached:
     runs: Runs
 
     def steps(self) -> Iterator[tuple[ast.AST, Runs]]:
-        return ((node, max(runs, self.runs)) for node, runs in steps(self.scope.node))
+        """The project's own code may skip the task, and its context managers may swallow a failure."""
+        least, managed = self.runs, set[ast.AST]()
+        for node, runs in steps(self.scope.node):
+            yield node, max(runs, least, Runs.USUALLY if node in managed else Runs.ALWAYS)
+            if isinstance(node, ast.With) and any(self._may_swallow(item.context_expr) for item in node.items):
+                managed.update(each for statement in node.body for each in ast.walk(statement))
+            elif least == Runs.ALWAYS and isinstance(node, ast.Call):
+                function = self._own(self.scope.value(node.func))
+                least = Runs.USUALLY if function and may_skip(function) else least
+
+    def _may_swallow(self, manager: ast.expr) -> bool:
+        value = self.scope.value(manager)
+        ways: type[ast.AST]
+        if type(value) is Instance:
+            function, ways = self._own(self.scope.attribute(value, "__exit__")), ast.Return
+        else:
+            function, ways = self._own(self.scope.value(getattr(manager, "func", manager))), ast.ExceptHandler
+        return function is not None and any(isinstance(node, ways) for node, _ in steps(function))
+
+    def _own(self, called: Any) -> Function | None:
+        """Its text, if it is a function of the project."""
+        called = called.function if type(called) is Method else called
+        if type(called) is Written:
+            return called.node if isinstance(called.node, Function) else None
+        called = inspect.unwrap(called) if type(called) is FunctionType else None
+        is_own = type(called) is FunctionType and called.__code__.co_filename.startswith(self.scope.root)
+        return node_of(called) if is_own else None
 
 
 def operator_class(task: Any) -> type:

@@ -23,7 +23,7 @@ from .arguments import argument_faults, call_of, name_of, undated_runs, why_abse
 from .branches import Choice, branch_faults, returned_texts
 from .calls import Entry, Reached, bases_of, entries, field, opens_a_session, operator_class, reached_from
 from .flow import Runs
-from .imports import changes_the_path, import_faults, isolated_faults
+from .imports import as_import, changes_the_path, import_faults, isolated_faults
 from .values import Context, Method, Scope, is_context
 
 _ISOLATED = "_BasePythonVirtualenvOperator"
@@ -42,6 +42,7 @@ _OF_THE_ROWS = {
     *("get_last_dagrun", "get_previous_dagrun", "get_previous_ti", "previous_ti", "current_state", "set_state"),
     *("refresh_from_db", "get_active_runs", "get_num_active_runs", "create_dagrun", "clear"),
     *("consumed_dataset_events", "task_instances", "dag_model"),
+    *("duration", "operator", "job_id", "pool", "queue", "priority_weight", "prev_attempted_tries", "note"),
     *("schedule_interval", "following_schedule", "previous_schedule"),
 }
 
@@ -177,8 +178,8 @@ def _read_into(reading: _Reading, reached: Reached, *, with_imports: bool) -> No
         if IS_AIRFLOW_3 and runs < Runs.CAUGHT and _is_gone_from_airflow(node, scope):
             message = f"This Airflow has no `{ast.unparse(node)}`."
             reading.faults.append(Fault("task-import", runs.severity, message, place))
-        if isinstance(node, ast.Import | ast.ImportFrom) and with_imports:
-            reading.faults.extend(import_faults(node, scope, runs))
+        if with_imports and (statement := as_import(node, scope)):
+            reading.faults.extend(import_faults(statement, scope, runs))
         elif isinstance(node, ast.Call) and getattr(node.func, "attr", "") in ("xcom_pull", "xcom_push"):
             _read_xcom_call(reading, node, scope, runs)
         elif IS_AIRFLOW_3 and isinstance(node, ast.Call) and _uses_the_database(node, scope):
@@ -203,6 +204,7 @@ def _read_xcom_call(reading: _Reading, call: ast.Call, scope: Scope, runs: Runs)
         if why := _refusal(function, 1 + len(call.args), keywords):
             message = f"`{method.attr}` cannot take this call: {why}."
             reading.faults.append(Fault("task-arguments", runs.severity, message, place))
+            return
     given = dict(zip(("task_ids", "dag_id"), call.args, strict=False)) | {k.arg: k.value for k in call.keywords}
     is_of_any_task = method.attr == "xcom_pull" and "task_ids" not in given and type(owner) is Context
     if IS_AIRFLOW_3 and is_of_any_task and "xcom_push" not in ast.unparse(scope.node):
@@ -253,6 +255,11 @@ def _written_keys(node: ast.AST, scope: Scope) -> list[str | None]:
 def _uses_the_database(call: ast.Call, scope: Scope) -> bool:
     called = scope.value(call.func)
     if called is not None and called is getattr(settings, "Session", None):
+        return True
+    engine = getattr(settings, "engine", None)
+    given = (getattr(call.func, "value", None), *call.args, *(each.value for each in call.keywords))
+    named = (each for each in given if each and getattr(each, "attr", getattr(each, "id", "")) == "engine")
+    if engine is not None and any(scope.value(each) is engine for each in named):
         return True
     return opens_a_session(called) and not any(each.arg in ("session", None) for each in call.keywords)
 

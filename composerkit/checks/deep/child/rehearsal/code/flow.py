@@ -10,6 +10,7 @@ from types import FunctionType
 from typing import Literal
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
+_CATCHES = re.compile(r"suppress|[rR]aises")
 _VERSION_TEST = re.compile(r"airflow[_.]*(v_?\d|version|major|[23])", re.IGNORECASE)
 
 
@@ -89,7 +90,7 @@ def _visit(node: ast.AST, runs: Runs) -> Iterator[tuple[ast.AST, Runs]]:
         yield from _block(node.finalbody, runs)
     elif isinstance(node, ast.AnnAssign):
         yield from _block(filter(None, (node.target, node.value)), runs)
-    elif isinstance(node, ast.With) and any("suppress" in ast.unparse(item) for item in node.items):
+    elif isinstance(node, ast.With) and any(_CATCHES.search(ast.unparse(item)) for item in node.items):
         yield from _block(ast.iter_child_nodes(node), max(runs, Runs.CAUGHT))
     elif isinstance(node, ast.For | ast.AsyncFor):
         yield from _block((node.target, node.iter), runs)
@@ -100,6 +101,12 @@ def _visit(node: ast.AST, runs: Runs) -> Iterator[tuple[ast.AST, Runs]]:
         yield from _block(ast.iter_child_nodes(node), sometimes)
     else:
         yield from _block((each for each in ast.iter_child_nodes(node) if not isinstance(each, ast.expr_context)), runs)
+
+
+@cache
+def may_skip(function: Function) -> bool:
+    """Whether a call of it may end the task without failing it."""
+    return any(_leaves(node) and not isinstance(node, ast.Return) for node, _ in steps(function))
 
 
 def _leaves(node: ast.AST) -> bool:

@@ -3,6 +3,7 @@
 import ast
 import builtins
 import dis
+import importlib
 import sys
 import zipfile
 from collections.abc import Iterator
@@ -22,6 +23,17 @@ from .values import Scope, bindings_in, module_scope
 _IN_THE_SCRIPT = {"sys", "types", "pickle", "dill", "cloudpickle", "virtualenv_string_args"}
 _INSTALLED = {"dill", "cloudpickle", "pendulum", "lazy_object_proxy"}
 _IN_A_NEW_ENVIRONMENT = {*_INSTALLED, "pip", "setuptools", "pkg_resources", "wheel"}
+
+
+def as_import(node: ast.AST, scope: Scope) -> ast.Import | ast.ImportFrom | None:
+    """Also for a call of `import_module` with a name that is written out."""
+    match node:
+        case ast.Import() | ast.ImportFrom():
+            return node
+        case ast.Call(func=called, args=[ast.Constant(value=str(name))], keywords=[]) if name[:1].isalpha():
+            if scope.value(called) is importlib.import_module:
+                return ast.copy_location(ast.Import([ast.alias(name)]), node)
+    return None
 
 
 def import_faults(statement: ast.Import | ast.ImportFrom, scope: Scope, runs: Runs) -> Iterator[Fault]:

@@ -24,7 +24,7 @@ from .rendering import Failure, Rendering, render, template_files, undefined_in
 from .runs import Run, context_for, runs_of
 from .written import names_needed
 
-_runs: dict[int, list[Run]] = {}
+_runs: dict[object, list[Run]] = {}
 
 
 def templates(subject: Subject) -> Iterator[Fault]:
@@ -32,9 +32,7 @@ def templates(subject: Subject) -> Iterator[Fault]:
     never_starts = task.inherits_from_empty_operator and not (task.outlets or task.on_execute_callback)
     if never_starts or not task.template_fields:
         return
-    if id(subject.dag) not in _runs:
-        _runs[id(subject.dag)] = runs_of(subject.scheduled)
-    usual, *others = _runs[id(subject.dag)]
+    usual, *others = _runs_of(subject)
     rendering = render(task, usual)
     for source, pull in {repr(each): each for each in rendering.pulls}.values():  # each path and instance repeats them
         in_file, line = _innermost_in_a_file(subject, pull.lines)
@@ -52,6 +50,16 @@ def templates(subject: Subject) -> Iterator[Fault]:
     yield from dict.fromkeys(fault for fault in faults if isinstance(fault, Fault))
     if gaps := [*rendering.gaps, *(gap for gap in faults if isinstance(gap, str))]:
         raise NotChecked(gaps[0])
+
+
+def _runs_of(subject: Subject) -> list[Run]:
+    """Many DAGs have the same schedule. What one of Airflow's own timetables does depends only on what it stores."""
+    timetable = subject.scheduled.timetable
+    is_plain = type(timetable).__module__.startswith("airflow.") and type(timetable).__name__.startswith("Cron")
+    key = (type(timetable), repr(timetable.serialize())) if is_plain else id(subject.dag)
+    if key not in _runs:
+        _runs[key] = runs_of(subject.scheduled)
+    return _runs[key]
 
 
 def _in_other_branches(subject: Subject, rendering: Rendering, run: Run) -> Iterator[Fault]:

@@ -11,7 +11,7 @@ import airflow
 from airflow.timetables.base import TimeRestriction
 
 from ...previews import in_utc, next_run
-from ...versions import IS_AIRFLOW_2
+from ...versions import AFTER_A_FAILURE, IS_AIRFLOW_2
 from .placeholders import DetachedInstanceError, Instance, Placeholder
 
 # Fixed, so that a result depends on the files alone.
@@ -144,7 +144,7 @@ def _real_context(*, dated: bool) -> dict[str, Any]:
         from airflow.utils.context import KNOWN_CONTEXT_KEYS
 
         integrate_macros_plugins()
-        names = KNOWN_CONTEXT_KEYS - {"exception", "reason", "try_number"}  # only callbacks and emails get these
+        names = KNOWN_CONTEXT_KEYS - AFTER_A_FAILURE
         return dict.fromkeys(names) | {"macros": importlib.import_module("airflow.macros")}
     from airflow.sdk import DAG, BaseOperator
     from airflow.sdk.api.datamodels._generated import TIRunContext
