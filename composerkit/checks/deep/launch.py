@@ -1,5 +1,6 @@
 """Lays a tree out as it will be in the bucket, and runs the child on it."""
 
+import hashlib
 import json
 import os
 import select
@@ -20,6 +21,7 @@ from composerkit.checks.deep import child
 from composerkit.checks.deep.kept import Result
 from composerkit.checks.deep.records import Job
 from composerkit.checks.deep.settings import sandbox
+from composerkit.core.errors import Failure
 from composerkit.core.progress import Progress
 
 _PACKAGE = "composerkit_probe"
@@ -143,6 +145,7 @@ def _is_plain(name: str) -> bool:
 
 def lay_out(files: Files, root: Path) -> None:
     (root / "dags").mkdir(parents=True, exist_ok=True)
+    folders: set[str] = set()
     for name, file in files.items():
         if not _is_plain(name):
             continue
@@ -152,10 +155,15 @@ def lay_out(files: Files, root: Path) -> None:
             if name.endswith("/"):
                 path.mkdir(parents=True, exist_ok=True)
                 continue
-            path.parent.mkdir(parents=True, exist_ok=True)
+            if (folder := name.rpartition("/")[0]) not in folders:
+                path.parent.mkdir(parents=True, exist_ok=True)
+                folders.add(folder)
             if file.data is None and file.content.size > _LARGEST_COPY:
                 path.symlink_to(file.path)
                 continue
-            path.write_bytes(file.read())
+            path.write_bytes(data := file.read())
+            # Its result would be kept under the hash of other bytes.
+            if file.data is None and hashlib.sha256(data).hexdigest() != file.content.sha256:
+                raise Failure(f"{file.relative} changed while this command ran. Run it again.")
             if file.executable:
                 path.chmod(0o755)

@@ -1,5 +1,6 @@
 """A tree's report, from kept results and from Airflow for the rest."""
 
+import os
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -71,14 +72,16 @@ class Loader:
             except DoesNotStart:  # or a library ended it
                 report = self._ask(place, python, files, one_by_one, kept, list(results), progress)
             start, names, fresh = report["start"], report["names"], {each["path"]: each for each in report["files"]}
-            if misled := _misled(fresh) | {name for name, each in fresh.items() if each["in_doubt"]}:
+            if misled := _misled(fresh).keys() | {name for name, each in fresh.items() if each["in_doubt"]}:
                 skip = [name for name in names if name not in misled]
                 with closing(Child(python, files, one_by_one)) as child:
                     again = child.load(job.expected, names, skip, progress, self._do_chores)
                 fresh |= {each["path"]: each for each in again["files"]}
             for each in fresh.values():  # Airflow tries dozens of options, in three spellings
                 each["read"] = each["read"] and [name for name in each["read"] if _may_matter(name, job)]
-            kept.add(start, names, (fresh[name] for name in fresh.keys() - _misled(fresh)))
+            for name, written in (still_misled := _misled(fresh)).items():
+                _stop_at_leftovers(fresh[name], written)
+            kept.add(start, names, (fresh[name] for name in fresh.keys() - still_misled.keys()))
             results |= fresh
         loaded = [results[name] for name in names]
         reads = [each.get("read") for each in (start, *loaded)]
@@ -113,16 +116,22 @@ def _may_matter(variable: str, job: Job) -> bool:
     return not variable.startswith("AIRFLOW__") or variable in job.settings or variable in job.their_settings
 
 
-def _misled(results: dict[str, Result]) -> set[str]:
-    """The files that looked at what another one wrote. A worker that loads only them would not find it."""
+def _misled(results: dict[str, Result]) -> dict[str, set[str]]:
+    """The files that looked at what another one wrote, each with that. A worker that loads only them would lack it."""
     written = {name for result in results.values() for name in result["inputs"]["wrote"]}
 
-    def reads_of(name: str) -> tuple[str, ...]:
-        return f"f{name}", f"l{name}", f"l{name.rpartition('/')[0]}", f"m{name.removesuffix('.py')}"
+    def seen_by(inputs: Result) -> set[str]:
+        return {name for name in written.difference(inputs["wrote"]) if reads_of(name).intersection(inputs["read"])}
 
-    return {
-        path
-        for path, result in results.items()
-        for name in written.difference(result["inputs"]["wrote"])
-        if any(read in result["inputs"]["read"] for read in reads_of(name))
-    }
+    def reads_of(name: str) -> set[str]:
+        return {f"f{name}", f"l{name}", f"l{name.rpartition('/')[0]}", f"m{name.removesuffix('.py')}"}
+
+    return {path: seen for path, result in results.items() if (seen := seen_by(result["inputs"]))}
+
+
+def _stop_at_leftovers(result: Result, written: set[str]) -> None:
+    """A second Airflow gets a new tree, but what a file wrote elsewhere on this machine is still there."""
+    read = [name for name in sorted(written) if f"f{name}" in result["inputs"]["read"]]
+    if not result["problems"] and (left := [name for name in read if name.startswith("/") and os.path.isfile(name)]):
+        result["problems"] = [{"kinds": ["Leftover"], "text": "another DAG file wrote it as it loaded", "frame": None}]
+        result["lacked"] = left[:1]

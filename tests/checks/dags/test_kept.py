@@ -1,5 +1,6 @@
 """Kept results and `check --watch`, on real Airflow: a result never outlives what it was made from."""
 
+import ast
 import json
 import os
 import random
@@ -17,6 +18,7 @@ from composerkit.checks.deep.launch import Child
 from composerkit.checks.deep.loader import Loader
 from composerkit.checks.deep.settings import sandbox
 from composerkit.core.data import cache
+from composerkit.core.errors import Failure
 from composerkit.core.progress import SILENT
 from composerkit.definitions import Project
 from composerkit.operations.check.imports import Prober
@@ -158,11 +160,16 @@ def test_what_cannot_be_seen_is_not_kept(checked, tmp_path):
         "a_starter": 'os.system(f"touch {here}/touched")',
         "y_reader": '(here / "touched").read_text()',
         "z_reader": '(here / "made").read_text()',
+        "b_leaver": f"open({str(tmp_path / 'left')!r}, 'w').close()",
+        "x_finder": f"open({str(tmp_path / 'left')!r}).read()",
+        "c_seeder": "from airflow.models import Variable\nVariable.set('seed', '1')",
+        "w_reaper": "from airflow.models import Variable\nVariable.set('own', '1')\nVariable.get('seed')",
     }
     for name, code in (unseen | {"later": "import time\ndef run():\n    return time.time()"}).items():
         checked.project.write(reader(name, code))
-    assert checked.probe().failed == ["dags/y_reader.py", "dags/z_reader.py"]
-    assert checked.probe().failed == ["dags/y_reader.py", "dags/z_reader.py"]
+    for found in (checked.probe(), checked.probe()):
+        assert found.failed == ["dags/y_reader.py", "dags/z_reader.py"]
+        assert found.unchecked == ["dags/w_reaper.py", "dags/x_finder.py"]
     assert checked.loaded == unseen.keys()
 
 
@@ -170,13 +177,15 @@ def test_what_cannot_be_seen_is_not_kept(checked, tmp_path):
 def test_a_secrets_reader_is_kept_unreadably_and_a_dates_reader_for_the_day(checked, results, monkeypatch):
     checked.project.write(reader("secret", 'raise ValueError(os.environ["TOKEN"].upper())'))
     checked.project.write(reader("dated", "import datetime\nday = datetime.date.today()\nassert len(os.sep) < 2"))
+    checked.project.write(reader("stamped", "from time import strftime\nstrftime('%Y')"))
+    checked.project.write(reader("worded", "import pendulum\npendulum.parse('now')"))
     monkeypatch.setattr(kept, "_today", lambda: "Monday")
     (first,) = checked.errors()
     assert (checked.errors(), checked.loaded) == ([first], None)
     assert not [path for path in results.iterdir() if b"hunter2" in path.read_bytes().lower()]
     monkeypatch.setattr(kept, "_today", lambda: "Tuesday")
     monkeypatch.setenv("TOKEN", "another-token")
-    assert (checked.errors() != [first], checked.loaded) == (True, {"secret", "dated"})
+    assert (checked.errors() != [first], checked.loaded) == (True, {"secret", "dated", "stamped", "worded"})
 
 
 LIBRARIES = {
@@ -187,6 +196,8 @@ LIBRARIES = {
     "staged.py": "import os\nSTAGE = os.environ['STAGE']",
     "tuned.py": "import os\nVALUE = open(os.environ['AIRFLOW__CORE__DAGS_FOLDER'] + '/conf/data.json').read()",
     "pump.py": "import threading\nthread = threading.Timer(900, print)\nthread.start()",
+    "lender.py": "import os, sys\nsys.path.append(os.path.dirname(__file__) + '/pack')",
+    "pack/lent.py": "",
     "broken.py": "1 / 0",
     "deadly.py": "import os\nos._exit(1)",
     "curious.py": "import lib.patch",
@@ -213,6 +224,7 @@ def test_libraries_are_imported_once_and_no_file_can_tell(checked, with_librarie
     passing = {
         "first": "import airflow.sensors.weekday, pack\nimport pack.extra\nos.environ['SET_BY_EXTRA']",
         "indirect": "import pack.whole\npack.extra",
+        "lends": "import lender\nimport lent",
         "sets_first": "os.environ['MODE'] = 'on'\nimport moody\nassert moody.MODE == 'on'",
         "threaded": "import pump\nassert pump.thread.is_alive()",
         "vendored": "import sys\nsys.path.insert(0, str(here / 'vendor'))\nimport moody\nmoody.VENDORED",
@@ -222,6 +234,7 @@ def test_libraries_are_imported_once_and_no_file_can_tell(checked, with_librarie
         "breaks": "import broken",
         "leftover": "os.environ['SET_BY_EXTRA']",
         "second": "import airflow\nairflow.sensors.weekday.DayOfWeekSensor",
+        "takes": "import lent",
     }
     checked.project.write({"dags/vendor/moody.py": "VENDORED = True"})
     for name, code in (passing | failing).items():
@@ -348,7 +361,7 @@ def test_a_failure_that_airflow_only_logs_is_an_error(checked):
 
 def is_harmless(code, helper="", **options):
     head = "import os\nfrom airflow import DAG\nfrom airflow.decorators import task\nfrom lib import *\n"
-    return leaves_no_trace([read_module(text.encode(), "") for text in (head + code, helper)], {"lib"}, **options)
+    return leaves_no_trace([read_module(ast.parse(text), "") for text in (head + code, helper)], {"lib"}, **options)
 
 
 @pytest.mark.parametrize(
@@ -363,6 +376,8 @@ def is_harmless(code, helper="", **options):
         "import pendulum\npendulum.set_local_timezone('UTC')",
         "DAG.FIELDS.append('x')",
         "DAG.FIELDS['a'] = 1",
+        "from airflow.settings import STATE_COLORS\nSTATE_COLORS['a'] = 1",
+        "import airflow.settings as known\ncolors = known.STATE_COLORS\ncolors['a'] = 1",
         "def patch():\n    DAG.x = 1\ndef call():\n    patch()\ncall()",
         "class Mine(DAG):\n    def __init__(self):\n        self.template_fields.append('x')",
         "from lib import patch as mend\nmend()",
@@ -401,6 +416,15 @@ def test_a_damaged_entry_is_a_miss_and_the_folder_is_bounded(results, monkeypatc
     for key in "bcdefg":
         cache.keep(key, bytes(1_000))
     assert sum(path.stat().st_size for path in results.iterdir()) <= 3_500
+
+
+def test_a_large_file_that_changes_after_it_was_hashed_is_not_checked_under_the_old_hash(project, tmp_path):
+    env = Project(project.write({"dags/manifest.json": "0" * 2_000_000}).root).load("local")
+    files = scan(env.root, env.sources).files
+    launch.lay_out(files, tmp_path / "first")
+    project.write({"dags/manifest.json": "1" * 2_000_000})
+    with pytest.raises(Failure, match="changed while"):
+        launch.lay_out(files, tmp_path / "second")
 
 
 def test_a_folder_that_cannot_be_written_only_costs_time(results):

@@ -93,7 +93,8 @@ def main(job: dict[str, Any], requests: Iterator[dict[str, Any]], done: int) -> 
         # Few files use Airflow's database, so it is made only for them. That it is empty must not become their fault.
         if waiting := [r for r in results if any("no such table" in found["text"] for found in r["problems"])]:
             Forks(scratch, watcher, recorder, SECONDS_TO_START).run(loading.create_database, [""])
-            again = [result for result in each(load, [r["path"] for r in waiting]) if not result["problems"]]
+            with_tables = loading.each_on_an_empty_database(partial(each, load), [r["path"] for r in waiting])
+            again = [result for result in with_tables if not result["problems"]]
             results += again
             for result in (*waiting, *again):
                 result["inputs"]["wrote"].append("Airflow's database")

@@ -4,6 +4,7 @@ import gc
 import re
 import sys
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -92,6 +93,25 @@ def create_database(_: str) -> dict[str, Any]:
     return {"problems": []}
 
 
+def each_on_an_empty_database(load: Callable[[list[str]], list[Any]], paths: list[str]) -> list[Any]:
+    """Together at first, since few of the files that use the database write to it."""
+
+    def state() -> dict[Path, bytes]:
+        return {path: path.read_bytes() for path in Path(settings.AIRFLOW_HOME).glob("airflow.db*")}
+
+    def load_and_undo(some: list[str]) -> tuple[list[Any], bool]:
+        results, after = load(some), state()
+        for path in after:
+            path.unlink()
+        for path, data in empty.items():
+            path.write_bytes(data)
+        return results, after != empty
+
+    empty = state()
+    results, has_changed = load_and_undo(paths)
+    return [load_and_undo([path])[0][0] for path in paths] if has_changed and len(paths) > 1 else results
+
+
 def dag_files(folder: Path) -> list[str]:
     """Airflow's own walk, with the parsing taken out."""
     bag = DagBag(str(folder), collect_dags=False)
@@ -141,7 +161,7 @@ def load_file(
         "modules": sorted(watcher.modules),
         "rehearsal": not_rehearsed(path, pairs, "the rehearsal ended its process"),
         "then": lambda: {
-            "rehearsal": rehearse(path, pairs, watcher, describes=describes),
+            "rehearsal": rehearse(path, [] if preview else pairs, watcher, describes=describes),
             "missed": libraries.missed(),
         },
     }

@@ -52,6 +52,7 @@ class Libraries:
         self._tried: set[Import] = set()
         self._missed: Counter[str] = Counter()
         self._path = list(sys.path)
+        self._added: tuple[str, ...] = ()  # the folders that libraries have put on the path, as setuptools does
         self._changed: set[str] = set()  # the variables that a fork has set, as reads
         self._imported: list[str] = []  # what a fork had to import itself
         self.seconds = 0.0  # that a fork was spared, and Airflow's processor is not
@@ -73,7 +74,7 @@ class Libraries:
             before, own, variables = set(sys.modules), set(self._watcher.modules), dict(os.environ)
         self._running.append(_Library())
         builtins.__import__ = self._noted_import
-        read = self._recorder.read
+        read, path = self._recorder.read, list(sys.path)
         self._recorder.read = set()
         gc.disable()
         for name, names in wanted:
@@ -86,6 +87,7 @@ class Libraries:
             os._exit(1)
         self._recorder.read = read
         builtins.__import__ = self._import
+        self._added += tuple(f"{folder}/" for folder in sys.path if folder not in path)
         self._hide(sys.modules.keys() - before)
         with self._recorder.paused():
             for name in os.environ.keys() - variables.keys():
@@ -143,13 +145,19 @@ class Libraries:
             return self._load(name, import_)
         if name in self._hidden:
             self._show(name)
-            return self._load(name, import_)
+            return self._doubted_if_lent(self._load(name, import_))
         if self._running:
             return self._load_noted(name, import_)
         with untraced() if sys.gettrace() and self._is_installed(name) else nullcontext():
             module = self._load(name, import_)
         if self._watcher.root not in repr(getattr(module, "__spec__", None)):
             self._imported.append(name)
+        return self._doubted_if_lent(module)
+
+    def _doubted_if_lent(self, module: Any) -> Any:
+        """The library that put this module's folder on the path may be one that only another file imports."""
+        if self._added and not self._running:
+            self.in_doubt |= any(folder in repr(getattr(module, "__spec__", None)) for folder in self._added)
         return module
 
     def _load_noted(self, name: str, import_: object) -> Any:

@@ -3,6 +3,7 @@
 In between it forgets the project's modules, which the next file runs anew.
 """
 
+import ast
 import gc
 import linecache
 import sys
@@ -10,6 +11,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from ..rehearsal.code.flow import tree_of
 from ..rehearsal.templates.rendering import template_files
 from ..watching import ImportWatcher
 from .libraries import Libraries, place_of
@@ -30,6 +32,7 @@ class Sharing:
         # A plugin or a policy may remember the DAGs that it has seen.
         self._is_possible = self._are_harmless(set(sys.modules), stay=True)
         _read.cache_clear()
+        self._forget_texts()
 
     def begin(self) -> None:
         """In a new fork."""
@@ -54,12 +57,15 @@ class Sharing:
             members.pop(last, None)
         for name in own:
             del sys.modules[name]
+        self._forget_texts()
+        template_files.clear()
+        return True
+
+    def _forget_texts(self) -> None:
         for each in self._caches:
             each.cache_clear()
         for path in [path for path in linecache.cache if path.startswith(self._watcher.root)]:
             del linecache.cache[path]
-        template_files.clear()
-        return True
 
     def _are_harmless(self, names: set[str], *, stay: bool = False) -> bool:
         """Judges the project's modules that have run."""
@@ -75,7 +81,8 @@ class Sharing:
 
 @cache
 def _read(path: str, package: str) -> Module:
-    return read_module(Path(path).read_bytes(), package)
+    tree = tree_of(path)  # which the rehearsal has often parsed already. It is empty if the text cannot be read
+    return read_module(tree if tree and tree.body else ast.parse(Path(path).read_bytes()), package)
 
 
 def _members_of(name: str) -> dict[str, Any]:

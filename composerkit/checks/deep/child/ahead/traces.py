@@ -10,11 +10,11 @@ from dataclasses import dataclass, field
 from importlib.util import resolve_name
 
 _LIBRARIES = "__future__ airflow dataclasses datetime json logging math os pathlib pendulum textwrap typing yaml"
-_BUILDERS = re.compile(r"\w+(Operator|Sensor|Exception)|[A-Z_]+[A-Z]")
+_BUILDERS = re.compile(r"\w+(Operator|Sensor|Exception)")
 _AIRFLOWS = """DAG dag task task_group TaskGroup TriggerRule Label Param Dataset Asset Variable AirflowPlugin chain
 cross_downstream days_ago expand expand_kwargs partial override output branch short_circuit set_upstream set_downstream
 task_id dag_id"""
-_PYTHONS = """datetime date timedelta duration timezone utc now today strftime isoformat os environ getenv path Path
+_PYTHONS = """datetime date timedelta duration timezone utc UTC now today strftime isoformat os environ getenv path Path
 dirname basename abspath splitext listdir exists glob parent name stem resolve read read_text load loads dumps safe_load
 getLogger debug info warning dedent dataclass Any Optional Dict List Sequence Callable get items keys values copy join
 format lower upper title strip split partition replace startswith endswith removeprefix removesuffix __init__"""
@@ -43,7 +43,7 @@ class Module:
         self.imports: list[tuple[str, str, str]] = []  # a name, the module that it comes from, and its name there
 
 
-def read_module(source: bytes, package: str) -> Module:
+def read_module(tree: ast.Module, package: str) -> Module:
     module = Module()
 
     def function(node: ast.FunctionDef, block: Block, *, is_method: bool) -> None:
@@ -92,7 +92,7 @@ def read_module(source: bytes, package: str) -> Module:
         for child in ast.iter_child_nodes(node):
             visit(child, block, in_constructor=in_constructor, in_class=in_class or isinstance(node, ast.ClassDef))
 
-    visit(ast.parse(source), module.body)
+    visit(tree, module.body)
     return module
 
 
@@ -109,18 +109,21 @@ def leaves_no_trace(modules: Iterable[Module], own: Collection[str], *, stay: bo
         for block in blocks:
             if block.changes_more or (stay and block.changes_a_name):
                 return False
-            if any(map(_REACHES_ANYWHERE.fullmatch, block.names)) or not all(
-                map(_is_plain, block.attributes - defined)
-            ):
+            if any(map(_REACHES_ANYWHERE.fullmatch, block.names)):
+                return False
+            if not all(name.isupper() or _is_plain(name) for name in block.attributes - defined):
                 return False
             used |= block.names | block.attributes
         blocks = [block for name, block in functions if name in used]
         functions = [(name, block) for name, block in functions if name not in used]
-    return all(
-        origin in own or (origin.partition(".")[0] in _LIBRARIES.split() and (not there or _is_plain(there)))
-        for name, origin, there in imports
-        if name in used
-    )
+    return all(origin in own or _is_plain_import(origin, there) for name, origin, there in imports if name in used)
+
+
+def _is_plain_import(module: str, name: str) -> bool:
+    """A constant of one of Airflow's modules may be a list or a dictionary, which a file can change."""
+    if module.partition(".")[0] not in _LIBRARIES.split():
+        return False
+    return _is_plain(name) if name else not module.startswith("airflow.")
 
 
 def _is_plain(name: str) -> bool:

@@ -11,6 +11,7 @@ from types import CodeType, FrameType
 _CLOCK = "now utcnow today yesterday tomorrow days_ago time time_ns localtime gmtime ctime arrow st_mtime getmtime"
 _CHANCE = "random urandom uuid1 uuid4 token_hex randint choice sample shuffle gethostname getpid cpu_count"
 _READS_IN_C = "pyarrow polars duckdb lxml h5py ctypes cffi read_parquet read_feather read_orc read_hdf read_xml st_size"
+_READS_IN_C += " gfile"
 _CONNECTS_IN_C = "psycopg psycopg2 MySQLdb pyodbc grpc create_engine get_conn get_records get_first get_pandas_df"
 _PASSING = frozenset(f"{_CLOCK} {_CHANCE}".split())
 _NAMES = _PASSING.union(f"{_READS_IN_C} {_CONNECTS_IN_C}".split())
@@ -63,10 +64,12 @@ class Tripwire:
 
     def _trip_for(self, code: CodeType) -> Callable[[], None] | None:
         found = {name for name in code.co_names if name.partition(".")[0] in _NAMES}
+        # `pandas.Timestamp("today")` and `from time import strftime` tell the date under none of those names.
+        is_dated = not {"now", "today"}.isdisjoint(code.co_consts) or {"time", "strftime"} <= set(code.co_names)
+        trip = self._dated if is_dated else None
         if not found:
-            return None
+            return trip
         steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
-        trip = None
         for step, following in pairwise(steps):
             if step.opname in _USES and step.argval in found:
                 is_import = step.opname.startswith("IMPORT")
