@@ -39,7 +39,7 @@ def test_it_drains_and_upgrades_and_pauses_no_dag(world, team, audit_log):
     assert (world.image, world.airflow.active, tasks) == (NEW, ACTIVE, [])
     assert (world.airflow.switched, world.airflow.pools) == ([], OPEN)
     assert f"image: {NEW}" in team.text()
-    assert "Commit environments/dev.yaml" in output
+    assert "environments/dev.yaml now names the new version. Commit it." in output
     assert team.steps() == []
     assert f"upgraded to {NEW}" in team.run("history", "dev").output
     assert "upgrade" in str(audit_log.entries)

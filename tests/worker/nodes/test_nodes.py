@@ -35,7 +35,7 @@ class Billed:
     workers = 1
 
     def __init__(self, folder):
-        self._store, self.url = open_store(str(folder)), str(folder)
+        self._store, self.url = open_store(str(folder)), "gs://billed"
         self.requests, self.reports, self.read_only = Counter(), {}, False
 
     def list(self, prefix, **options):
@@ -207,9 +207,9 @@ def test_a_history_that_was_wiped_is_noticed_without_a_listing(project, tmp_path
     shutil.rmtree(project.bucket / "dags")
     deploy(project, {"dags/q.sql": "new"})
     assert Journal(open_store(str(project.bucket))).head().number == before
-    assert "lags" in problems(project)[0]
+    assert "is behind" in problems(project)[0]
     node.reporter.update(serves={"analytics": 7}, runs={"analytics": 7})  # nor does a higher number of old count
-    assert "lags" in problems(project)[0]
+    assert "is behind" in problems(project)[0]
     for _ in range(heads.POLLS_PER_CHECK):
         node.poll()
     assert (tmp_path / "n/current/dags/q.sql").read_text() == "new"
@@ -286,7 +286,7 @@ def test_forgetting_a_stopped_node_keeps_a_running_one_of_that_name(project):
     assert any(problem.endswith("pass --forget-node n.") for problem in problems(project))
     forget_nodes(standing(project)[0], ["n"])
     (problem,) = problems(project)
-    assert problem.startswith("The node n (worker) lags")
+    assert problem.startswith("The node n (worker) is behind")
 
 
 def test_a_killed_node_counts_for_an_hour_and_is_forgotten_after_a_day(project, tmp_path):
