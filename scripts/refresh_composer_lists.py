@@ -1,4 +1,4 @@
-"""Adds to Composer's lists in composerkit/catalog/data/, from files that you saved. docs/rules.md has the steps."""
+"""Adds to the lists in composerkit/catalog/data/, from files that you saved. docs/contributing.md has the steps."""
 
 import argparse
 import html

@@ -32,7 +32,7 @@ def consequences(found: Comparison, old: Dags, new: Dags, theirs: Mapping[str, b
     lost = {dag.dag_id: dag.tasks_removed for dag in found.dags if dag.tasks_removed or dag.status == "removed"}
     yield from _dangling(lost, new)
     if names := [f"`{dag_id}`" for dag_id in sorted(found.lose_slas)]:
-        yield Consequence("sla-ignored", f"Airflow 3 has no SLAs, so nobody is told when {some(names)} runs late.")
+        yield Consequence("sla-ignored", f"Airflow 3 has no SLAs, so nobody is told of a late run of {some(names)}.")
     yield from _without_producer(old, new)
     for name, text in theirs.items():
         for dag_id, tasks in lost.items() if b"external_dag_id" in text or b"trigger_dag_id" in text else ():

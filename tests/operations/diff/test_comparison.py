@@ -12,8 +12,9 @@ from composerkit.checks.deep.records import Description, Part, Reference
 from composerkit.checks.diff.comparison import Comparison, compare
 from composerkit.checks.diff.consequences import Consequence, consequences
 from composerkit.checks.diff.masking import Masker
+from composerkit.checks.diff.outcomes import Outcome
 from composerkit.cli.views.diff.markdown import as_markdown
-from composerkit.cli.views.diff.text import outline
+from composerkit.cli.views.diff.text import outline, show_outcomes
 from composerkit.core.redacting import Redactor
 from composerkit.operations.diff.operation import Diff
 from composerkit.sources.ci.comments import LONGEST
@@ -172,3 +173,14 @@ def test_a_large_report_fits_a_comment_and_says_what_it_left_out():
     markdown = report(compare(side("a"), side("b"), Masker()))
     assert len(markdown) < LONGEST
     assert (markdown.count("<details"), "did not fit" in markdown) == (markdown.count("</details>"), True)
+
+
+def test_a_reason_that_dags_share_is_given_once(capsys):
+    reasons = {"a": ["own", "callback"], "b": ["callback"], "c": ["callback", "macro", "import"]}
+    show_outcomes([Outcome(name, f"{name}.py", "differs", why) for name, why in reasons.items()])
+    assert capsys.readouterr().out.splitlines() == [
+        *("Would differ: a, b, c", "    callback"),
+        *("Would differ: a", "    own"),
+        *("Would differ: c", "    macro", "    import"),
+        "DAGs: 3 would differ, 0 as before.",
+    ]

@@ -51,17 +51,29 @@ def show_changes(changes: Iterable[Change], *, verbose: bool, err: bool = False)
 
 
 def show_outcomes(outcomes: Sequence[Outcome], *, verbose: bool = False, err: bool = False) -> None:
-    """Names each DAG that is not as before. Those with the same reasons stand together."""
+    """Names each DAG that is not as before, with its reasons."""
     counts = []
     for status, (words, color) in _OUTCOMES.items():
-        alike: dict[tuple[str, ...], list[str]] = {}
-        for each in (each for each in outcomes if each.status == status):
-            alike.setdefault(tuple(each.reasons), []).append(each.dag_id or each.file)
-        for reasons, names in alike.items() if color else ():
-            say(f"{words.capitalize()}: {', '.join(names)}", color=color, err=err)
-            show_lines(list(reasons), None if verbose else _MOST_REASONS, err=err)
-        counts += [f"{sum(map(len, alike.values())):,} {words}"] if alike or not color else []
+        these = [each for each in outcomes if each.status == status]
+        if status != "as_before":
+            for names, reasons in _shared_reasons(these).items():
+                say(f"{words.capitalize()}: {', '.join(names)}", color=color, err=err)
+                show_lines(reasons, None if verbose else _MOST_REASONS, err=err)
+        if these or status == "as_before":
+            counts.append(f"{len(these):,} {words}")
     say(f"DAGs: {', '.join(counts)}.", err=err)
+
+
+def _shared_reasons(outcomes: Iterable[Outcome]) -> dict[tuple[str, ...], list[str]]:
+    """Each reason once, under the DAGs that have it. The widest comes first, since mending it helps most."""
+    holders: dict[str, list[str]] = {}
+    for each in outcomes:
+        for reason in dict.fromkeys(each.reasons or ["No reason is known."]):
+            holders.setdefault(reason, []).append(each.dag_id or each.file)
+    groups: dict[tuple[str, ...], list[str]] = {}
+    for reason, names in sorted(holders.items(), key=lambda pair: -len(pair[1])):
+        groups.setdefault(tuple(names), []).append(reason)
+    return groups
 
 
 def show_lines(lines: list[str], most: int | None, *, err: bool = False) -> None:
