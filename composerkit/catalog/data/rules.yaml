@@ -662,7 +662,7 @@
       level: warning
       finds: >-
         A file could not be checked, because it needs something that the check does not have. That can be a cloud
-        service (also through `gcloud`), the network, a database, a path under `/home/airflow`, `/opt` or `/etc`,
+        service (also through `gcloud`), the network, a database, a machine's own path, such as one under `/opt`,
         Google's own `airflow.composer`, a module that the image may have, an unset `${env:NAME}`, or another owner's
         plugin or setting.
       fix: Move the call into a task, or supply what the message names.

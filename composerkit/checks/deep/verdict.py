@@ -1,5 +1,6 @@
 """From the child's report to findings and DAG records."""
 
+import posixpath
 import re
 from collections.abc import Collection, Iterator, Mapping
 
@@ -31,6 +32,7 @@ _NO_CREDENTIALS = {"DefaultCredentialsError", "NoCredentialsError", "RefreshErro
 _NO_NETWORK = {"ConnectionError", "URLError", "gaierror", "ConnectError", "ConnectTimeout", "OperationalError"}
 _WRONG_ANYWHERE = {"SyntaxError", "NameError", "ImportError"}  # whatever a secret or a file in data/ holds
 _MOUNTED = r"[\"']/(etc|mnt|opt|run|secrets|srv|var(?!/folders))/"  # where images and volumes put files
+_IN_THE_CODES_FOLDERS = r"'/home/airflow/gcs/((?:dags|plugins)/[^']+)'"
 _READS_A_SETTING = {"AirflowNotFoundException": "AIRFLOW_CONN_", "AirflowConfigException": "AIRFLOW__"}
 _ADVICE = {
     r"Variable .* (does not exist|not found)|VARIABLE_NOT_FOUND": (
@@ -167,6 +169,8 @@ class Judge:
             needs = needs or loaded.lacked[-1]
         elif "OSError" in kinds and any(name.rstrip("/") in text for name in loaded.data):
             return error("import-error", f"{cause}. Neither the sources nor the bucket hold it.", where)
+        elif "FileNotFoundError" in kinds and self._names_an_unshipped_file(text):
+            return error("import-error", f"{cause}. No source ships it. Add it to the sources, or build it.", where)
         if needs := needs or self._kept_from_airflow(loaded, problem):
             return warning("import-not-checked", f"Loading needs {needs}, so the check stops here ({cause}).", where)
         if problem.clash:
@@ -182,6 +186,12 @@ class Judge:
         elif problem.missing_module or "ModuleNotFoundError" in kinds:
             advice += " Add its package to the requirements, or its folder to the sources."
         return error("import-error", f"{cause}.{advice}", where)
+
+    def _names_an_unshipped_file(self, text: str) -> bool:
+        """Composer's machines have nothing in these folders but what the bucket holds."""
+        if not (self._env.follows_composer and (path := re.search(_IN_THE_CODES_FOLDERS, text))):
+            return False
+        return not any(name.startswith(posixpath.normpath(path[1])) for name in (*self._files, *self._theirs))
 
     def _clash_advice(self, module: str, taken: str, hidden: str) -> str:
         def named(place: str) -> str:
