@@ -196,8 +196,8 @@ LIBRARIES = {
     "staged.py": "import os\nSTAGE = os.environ['STAGE']",
     "tuned.py": "import os\nVALUE = open(os.environ['AIRFLOW__CORE__DAGS_FOLDER'] + '/conf/data.json').read()",
     "pump.py": "import threading\nthread = threading.Timer(900, print)\nthread.start()",
-    "lender.py": "import os, sys\nsys.path.append(os.path.dirname(__file__) + '/pack')",
-    "pack/lent.py": "",
+    "lender.py": "import os, sys\nsys.path.append(os.path.dirname(__file__) + '/lending')",
+    "lending/lent.py": "",
     "broken.py": "1 / 0",
     "deadly.py": "import os\nos._exit(1)",
     "curious.py": "import lib.patch",
@@ -210,8 +210,8 @@ def with_libraries(checked, tmp_path, monkeypatch):
 
     def with_site(python, root, home, settings):
         site = root.parent / "site"  # which counts as installed
-        (site / "pack").mkdir(parents=True)
         for name, text in LIBRARIES.items():
+            (site / name).parent.mkdir(parents=True, exist_ok=True)
             (site / name).write_text(text)
         return sandbox(python, root, home, settings) | {"PYTHONPATH": str(site), "IMPORTS": str(tmp_path / "imports")}
 
