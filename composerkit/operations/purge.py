@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
+from composerkit.core.data.names import is_under
 from composerkit.core.errors import Refusal, refuse
 from composerkit.core.findings import did_you_mean
 from composerkit.core.guards import Objection
@@ -84,7 +85,7 @@ class Purge(Operation[PurgePlan, None]):
         names, begun = {name for name, _ in held}, state.purging.get(env.owner, ())
         earlier = PurgedPaths((*begun, *(path for entry in entries for path in entry.purged)))
         for path in target.paths:
-            if not (earlier.covers(path) or any(layout.is_under(name, path) for name in names)):
+            if not (earlier.covers(path) or any(is_under(name, path) for name in names)):
                 raise Refusal(
                     f"the history of {env.owner} in {env.name} holds no `{path}`.{did_you_mean(path, names)} "
                     "Give an object's name in the bucket, such as dags/db.cfg, or a folder's."

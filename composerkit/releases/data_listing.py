@@ -3,8 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
+from composerkit.core.data.names import is_under
 from composerkit.core.threads import run_all
-from composerkit.releases.formats.layout import DATA, is_under
+from composerkit.releases.formats.layout import DATA
 from composerkit.storage.base import Store, Stored
 
 SPARE = 200  # objects that one listing may bring beyond those asked for

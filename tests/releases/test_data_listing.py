@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from composerkit.core.data.names import is_under
 from composerkit.releases import data_listing
-from composerkit.releases.formats.layout import is_under
 from composerkit.storage import open_store
 
 NAMES = st.lists(st.sampled_from(["a", "a-b", "a_b", "b"]), min_size=1, max_size=3).map(

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from composerkit.checks.definitions import silenced
 from composerkit.checks.definitions.ignored_values import requirements_to_ship
+from composerkit.core.data.names import is_under
 from composerkit.core.errors import Refusal, refuse_errors
 from composerkit.core.findings import Finding, error
 from composerkit.core.threads import background
@@ -220,7 +221,7 @@ def _bucket_among_sources(env: Environment, tree: Tree) -> Iterator[Finding]:
     if not env.bucket_folder:
         return
     bucket = relative_name(env.bucket_folder, env.root)
-    if bucket == "." or any(layout.is_under(file.relative, bucket) for file in tree.files.values()):
+    if bucket == "." or any(is_under(file.relative, bucket) for file in tree.files.values()):
         message = "This folder holds files of the sources. Put the bucket elsewhere, such as under `.composerkit/`."
         yield error("bucket-in-sources", message, env.where("bucket"))
 

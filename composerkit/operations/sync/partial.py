@@ -6,6 +6,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from composerkit.core.data.names import is_under
 from composerkit.core.errors import WrongUsage
 from composerkit.core.findings import Finding
 from composerkit.core.wording import some
@@ -14,7 +15,6 @@ from composerkit.operations.common.guards import refusal
 from composerkit.operations.common.publish import ReleasePlan
 from composerkit.operations.sync.operation import Sync
 from composerkit.releases.drift import drift_of
-from composerkit.releases.formats.layout import is_under
 from composerkit.releases.formats.manifest import File
 from composerkit.releases.formats.state import State
 from composerkit.releases.packs.spool import Spool

@@ -42,7 +42,3 @@ def entry_that_brought(name: str) -> int | None:
 
 def requirements_name(owner: str) -> str:
     return f"{REQUIREMENTS}{owner}.txt"
-
-
-def is_under(name: str, path: str) -> bool:
-    return name == path or name.startswith(f"{path}/")

@@ -11,8 +11,8 @@ from io import BytesIO
 from msgspec import Struct
 from msgspec.structs import replace
 
+from composerkit.core.data.names import is_under
 from composerkit.releases.formats.codec import Damaged
-from composerkit.releases.formats.layout import is_under
 from composerkit.releases.formats.manifest import File, Manifest, read_manifest
 from composerkit.releases.history.blanking import InUse, blank
 from composerkit.releases.history.retention import is_pack, objects_of

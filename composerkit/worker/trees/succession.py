@@ -3,10 +3,11 @@
 A new history knows only the owners that have synced since. The others' files stay, from the worker's own copies.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from composerkit.core.data.names import folders_above
 from composerkit.core.progress import SILENT, Progress
 from composerkit.core.wording import some
 from composerkit.releases.formats.manifest import File
@@ -89,15 +90,10 @@ def _keeping(contents: Contents, forgotten: dict[str, OwnerRelease]) -> Contents
     def fits(name: str, file: File) -> bool:
         if name in live:
             return live[name].content == file.content
-        return name not in folders and live.keys().isdisjoint(_parents(name))
+        return name not in folders and live.keys().isdisjoint(folders_above(name))
 
     kept = {
         owner: replace(part, kept=True, files={name: file for name, file in part.files.items() if fits(name, file)})
         for owner, part in forgotten.items()
     }
     return Contents(version=contents.version, parts=contents.parts | kept)
-
-
-def _parents(name: str) -> Iterable[str]:
-    while name := name.rpartition("/")[0]:
-        yield name

@@ -12,6 +12,7 @@ from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 
+from composerkit.core.data.names import is_under
 from composerkit.core.errors import Refusal, WrongUsage
 from composerkit.definitions import Project
 from composerkit.operations.common.context import Context
@@ -21,7 +22,6 @@ from composerkit.operations.rollback.operation import Destination, Rollback
 from composerkit.operations.status import status
 from composerkit.operations.sync.operation import Sync
 from composerkit.releases.formats.codec import Damaged
-from composerkit.releases.formats.layout import is_under
 from composerkit.releases.formats.manifest import MissingManifest
 from composerkit.releases.formats.state import clean_commits
 from composerkit.releases.history.entries import history

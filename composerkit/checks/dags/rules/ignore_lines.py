@@ -9,6 +9,7 @@ from composerkit.checks.analysis.imports import IMPORT_ROOTS
 from composerkit.checks.dags.discovery import Files, airflow_version, dialect_of, loadable_files
 from composerkit.checks.dags.ignore import IGNORE_FILE, BadPattern, Dialect, IgnoreFiles, IgnoreLine, lines_of, matcher
 from composerkit.checks.dags.inventory import static_dags
+from composerkit.core.data.names import folders_above
 from composerkit.core.findings import Finding, Location, error, warning
 from composerkit.core.wording import some
 from composerkit.definitions.model import Environment
@@ -58,7 +59,7 @@ class _Review:
         self._airflow = f"Airflow {'.'.join(map(str, dialect.airflow))}"
         self._actual = IgnoreFiles(files, dialect)
         self._loaded = [name for name in loadable if not self._actual.ignores(name)]
-        self._folders = {name[:at] for name in self._loaded for at, letter in enumerate(name) if letter == "/"}
+        self._folders = {folder for name in self._loaded for folder in folders_above(name)}
         self._misread: dict[IgnoreLine | None, list[str]] = {}  # files that git's rules would treat the other way
         if dialect.syntax == "glob" and dialect.airflow < _TRUE_GLOB.airflow:
             meant = IgnoreFiles(files, _TRUE_GLOB)
