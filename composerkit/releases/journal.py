@@ -15,11 +15,10 @@ from composerkit.core.waiting import SYSTEM_CLOCK, Clock
 from composerkit.releases.formats import codec, layout
 from composerkit.releases.formats.state import Actor, Entry, EntryKind, Release, State, now
 from composerkit.sources.content import content_of
-from composerkit.storage.base import STATE, BeforeWrite, Changed, Store, Stored
+from composerkit.storage.base import METADATA_ROOM, STATE, BeforeWrite, Changed, Store, Stored
 
 FORMAT = 1
 FRESH_SECONDS = 120  # cleaning frees an entry's name after an hour, so an older view must look again
-_METADATA_ROOM = 7000  # Cloud Storage allows 8 KiB for an object's custom metadata
 
 
 class Overtaken(Changed):
@@ -157,10 +156,10 @@ class Journal:
 
 def _metadata(entry: Entry, data: bytes) -> dict[str, str] | None:
     """The whole entry while it fits, and then the part that history and cleaning need."""
-    if len(copy := _to_metadata(data)) <= _METADATA_ROOM:
+    if len(copy := _to_metadata(data)) <= METADATA_ROOM:
         return {"entry": copy}
     brief = _to_metadata(msgspec.json.encode(entry.brief()))
-    return {"brief": brief, "md5": content_of(data).md5} if len(brief) <= _METADATA_ROOM else None
+    return {"brief": brief, "md5": content_of(data).md5} if len(brief) <= METADATA_ROOM else None
 
 
 def _to_metadata(data: bytes) -> str:

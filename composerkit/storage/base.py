@@ -13,6 +13,7 @@ from composerkit.core.threads import run_all
 
 ABSENT = "0"  # the generation of an object that does not exist
 WARM_CONNECTIONS = 12  # enough for the listings, and then for a typical edit
+METADATA_ROOM = 7000  # Cloud Storage allows 8 KiB for an object's custom metadata
 STATE = ".composerkit/"  # the toolkit's own objects
 
 BeforeWrite = Callable[[], None]  # called before each attempt at a write; it raises to stop the write

@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 from msgspec import Struct
 
+from composerkit.checks.analysis.imports import IMPORT_ROOTS
 from composerkit.checks.deep.pools import LivePools
 from composerkit.checks.deep.verdict import Neighbour
 from composerkit.releases.formats.manifest import Config
@@ -13,7 +14,6 @@ from composerkit.sources.content import held_file
 from composerkit.sources.model import SourceFile
 from composerkit.storage.base import Store
 
-_PARSED = ("dags/", "plugins/")
 _LARGEST_FILE = 2_000_000  # beyond this it is a jar or data, not something that a DAG reads as it loads
 _MOST_UNOWNED = 5_000
 
@@ -42,13 +42,13 @@ def read_neighbours(
         name: file
         for live in manifests.values()
         for name, file in live.files.items()
-        if name.startswith(_PARSED) and file.content.size <= _LARGEST_FILE
+        if name.startswith(IMPORT_ROOTS) and file.content.size <= _LARGEST_FILE
     }
     contents = read_files(bucket.store, wanted)
     strays = [
         name
         for name in (view.unowned() if unowned else ())
-        if name.startswith(_PARSED) and name not in replaced and view.objects[name].size <= _LARGEST_FILE
+        if name.startswith(IMPORT_ROOTS) and name not in replaced and view.objects[name].size <= _LARGEST_FILE
     ]
     strays = sorted(strays, key=lambda name: not name.endswith((".py", ".airflowignore")))[:_MOST_UNOWNED]
 

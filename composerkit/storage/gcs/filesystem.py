@@ -27,7 +27,6 @@ from composerkit.storage.gcs.errors import Action, bucket_name, explained, refus
 
 T = TypeVar("T")
 TIMEOUT = 60  # seconds for a whole request
-RENEWALS = 2
 
 
 class GcsfsStore(FilesystemStore):
@@ -133,7 +132,7 @@ async def _exchange(
     """
     login = credentials.credentials(endpoint)
     signs = endpoint.startswith("https://") and f"{request.url}".startswith(f"{endpoint.removesuffix(':443')}/")
-    for renewals_left in range(RENEWALS, -1, -1):
+    for renewals_left in range(credentials.renewals(endpoint), -1, -1):
         try:
             if signs:
                 login.before_request(None, request.method, str(request.url), request.headers)

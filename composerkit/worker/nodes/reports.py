@@ -16,7 +16,7 @@ from composerkit.core.data import versioned
 from composerkit.core.errors import Failure
 from composerkit.core.threads import background, run_all
 from composerkit.core.waiting import SYSTEM_CLOCK, Clock
-from composerkit.storage.base import ABSENT, STATE, Changed, NotFound, Store, Stored
+from composerkit.storage.base import ABSENT, METADATA_ROOM, STATE, Changed, NotFound, Store, Stored
 
 FORMAT = 1
 NODES = f"{STATE}nodes/"  # sorts after the journal, whose newest entry must come first in a listing
@@ -24,7 +24,6 @@ NODES = f"{STATE}nodes/"  # sorts after the journal, whose newest entry must com
 HEARTBEAT = 600
 BUSY_HEARTBEAT = 60  # while it restarts, since others wait for it
 _FIRST_RETRY, _LONGEST_RETRY = 5, 30
-_METADATA_ROOM = 7000
 _LONGEST_REASON = 1000
 
 
@@ -126,7 +125,7 @@ class Reporter:
             time=self.clock.now(),
         )
         data = msgspec.json.encode(report)
-        metadata = {"report": data.decode()} if len(data) <= _METADATA_ROOM else None
+        metadata = {"report": data.decode()} if len(data) <= METADATA_ROOM else None
 
         def write(generation: str) -> str:
             return self.store.write(
