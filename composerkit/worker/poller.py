@@ -59,11 +59,6 @@ class Served(Struct, frozen=True, kw_only=True):
         return self.tree.record
 
     @property
-    def config(self) -> Config:
-        """Every owner's, with references left as they are."""
-        return _merged(self.tree.contents)[0]
-
-    @property
     def version(self) -> str:
         return self.record.version
 

@@ -10,7 +10,6 @@ from composerkit.airflow.venvs.uv import run_uv
 from composerkit.catalog.images import package_name, pin_lines
 from composerkit.core.data.files import scratch_folder, write_lines
 from composerkit.core.errors import Failure
-from composerkit.core.redacting import without_credentials
 
 PLATFORM = "x86_64-manylinux_2_35"  # the glibc level is an assumption
 _IMPATIENT = {"UV_HTTP_RETRIES": "1", "UV_HTTP_CONNECT_TIMEOUT": "3", "UV_HTTP_TIMEOUT": "15"}
@@ -80,7 +79,7 @@ class Resolver(Struct, frozen=True):
             raise Unavailable(str(problem)) from None
         if done.returncode == 0:
             return None
-        return " ".join(re.sub(r"(?m)^warning: .*|[^\x00-\x7f]", " ", without_credentials(done.stderr)).split())
+        return " ".join(re.sub(r"(?m)^warning: .*|[^\x00-\x7f]", " ", done.stderr).split())
 
 
 def _pins_in(text: str) -> dict[str, Pin]:

@@ -19,7 +19,6 @@ from composerkit.core import retrying
 from composerkit.core.http import credentials
 from composerkit.core.http.errors import root_cause
 from composerkit.core.http.pools import EndpointPool, tls_context
-from composerkit.core.waiting import SYSTEM_CLOCK, Clock
 from composerkit.storage.base import ABSENT, BeforeWrite, Changed, Stored
 from composerkit.storage.filesystem import FilesystemStore, Objects
 from composerkit.storage.gcs.connection import SERVICE
@@ -32,10 +31,9 @@ TIMEOUT = 60  # seconds for a whole request
 class GcsfsStore(FilesystemStore):
     """Listing, reading and creating each take one request, and creating needs no right to read."""
 
-    def __init__(self, url: str, clock: Clock = SYSTEM_CLOCK) -> None:
+    def __init__(self, url: str) -> None:
         bucket_name(url)
         super().__init__(url, _file_system())
-        self._clock = clock
 
     def list(
         self, prefix: str, *, limit: int | None = None, expected: Sequence[str] = (), hashes: bool = True
@@ -98,7 +96,7 @@ class GcsfsStore(FilesystemStore):
 
     def _tried(self, action: Action, name: str, call: Callable[[], T]) -> T:
         with explained(self.url, action, name):
-            return retrying.retry(call, clock=self._clock)
+            return retrying.retry(call)
 
 
 def _file_system() -> GCSFileSystem:
