@@ -13,7 +13,6 @@ from composerkit.operations.common.guards import Intent, judge, refusal
 from composerkit.operations.common.provenance import SettingsFiles, read_commit
 from composerkit.operations.common.publish import Publish
 from composerkit.operations.sync.operation import mapped_prefixes, release_findings, worker_config
-from composerkit.platforms import platform_for
 from composerkit.releases.drift import drift_of
 from composerkit.releases.formats import layout
 from composerkit.releases.formats.manifest import File
@@ -24,7 +23,6 @@ from composerkit.releases.view import Bucket, BucketView
 from composerkit.sources.git.checkout import has_commit
 from composerkit.sources.git.commit import Difference, read_commit_tree
 from composerkit.sources.model import Checkout
-from composerkit.storage import Store
 
 
 class Promote(Publish):
@@ -42,9 +40,8 @@ class Promote(Publish):
         return read_commit(self.context.env)[0]
 
     @cached_property
-    def store(self) -> Store:
-        """The source's."""
-        return platform_for(self.source, self.context.progress, self.context.clock).store
+    def source_bucket(self) -> Bucket:
+        return self.context.for_environment(self.source).bucket
 
     @property
     def files(self) -> dict[str, File]:
@@ -76,7 +73,7 @@ class Promote(Publish):
             )
         findings = release_findings(self.context)
         refuse_errors(findings)
-        view, remote = Bucket(self.store).observe(), self.checkout.remote if self.checkout else None
+        view, remote = self.source_bucket.observe(), self.checkout.remote if self.checkout else None
         refuse(judge(Intent(env=source, state=view.state, waivers=waivers, remote=remote), "owner").objections)
         manifest, origin = view.live(source.owner), view.state.owner(source.owner).origin
         renamed = {layout.requirements_name(source.owner): layout.requirements_name(env.owner)}
@@ -84,7 +81,9 @@ class Promote(Publish):
             kind="promote",
             source=f"{source.name} release {_running_release(source, view, self._commit)}",
             files={renamed.get(name, name): file for name, file in manifest.files.items()},
-            supply=lambda needed, spool: unpack_into(self.store, (self.files[name] for name in needed), spool),
+            supply=lambda needed, spool: unpack_into(
+                self.source_bucket.store, (self.files[name] for name in needed), spool
+            ),
             dags=manifest.dags,
             config=worker_config(env),
             origin=origin,

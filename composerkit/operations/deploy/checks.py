@@ -43,7 +43,7 @@ def static_check(context: Context) -> list[Finding]:
 def require_same_requirements(env: Environment, promote: Promote) -> None:
     """Packages are applied and checked from this checkout, so it must ask for what the promoted release did."""
     name = requirements_name(env.owner)
-    text = read_files(promote.store, {name: promote.files[name]})[name] if name in promote.files else b""
+    text = read_files(promote.source_bucket.store, {name: promote.files[name]})[name] if name in promote.files else b""
     if parse_requirements(text, env.target).packages != read_requirements(env).packages:
         commit = f"commit {promote.origin}" if promote.origin else "the project that it was made from"
         raise Refusal(
@@ -62,7 +62,10 @@ def deep_check(
             "Add one, or pass --skip-deep-check."
         )
     findings = refuse_errors(check_packages(env)) if env.requirements else []
-    files, beside = shipped.files if isinstance(shipped, Sync) else fetched(shipped.store, shipped.files), None
+    files, beside = (
+        shipped.files if isinstance(shipped, Sync) else fetched(shipped.source_bucket.store, shipped.files),
+        None,
+    )
     if context.platform.has_bucket:
         beside = read_neighbours(context.bucket, env.owner, files, unowned=not context.waivers.prune)
     pools = live_pools(context.platform, context.state())

@@ -248,7 +248,7 @@ class ChangeSettings(Operation[SettingsPlan, list[Step]]):
                 return state  # all is done; the claims and the commit may be a newer apply's by now
             refuse(objections)
             state = Owners(state, env.owner, waivers).with_claims(names, release=final, exclusive=exclusive)
-            return replace(self._with_origin(state), protected=state.protected or env.protected)
+            return replace(self._with_origin(state), protected=self.context.is_protected(state))
 
         return self.context.update_state("note" if message else "settings", change, message).state
 

@@ -27,8 +27,6 @@ from composerkit.platforms.local.home import MAIN, Running
 from composerkit.platforms.local.processes.supervisor import Supervisor
 from composerkit.platforms.local.rehearsal import in_environment
 from composerkit.releases.formats.manifest import Config
-from composerkit.releases.journal import Journal
-from composerkit.storage import open_store
 from composerkit.worker.airflow_options import airflow_options
 from composerkit.worker.nodes.keeper import Keeper, Loaded, Processes
 from composerkit.worker.poller import Poller, PollerOptions, Served
@@ -58,12 +56,11 @@ class LocalAirflow(Processes):
         self._celery = workers > 0 or not wiring.on_sqlite  # those extras bring the driver of PostgreSQL too
         self._version = target_for(env).airflow_version
         self._cluster = Cluster(supervisor, wiring, self._version, workers)
-        store = open_store(bucket, create=True)
         main, *self._workers = [
-            Poller(store, self._home.releases(node), PollerOptions(env_file=False), progress)
+            Poller(context.bucket.store, self._home.releases(node), PollerOptions(env_file=False), progress)
             for node in (MAIN, *worker_names(workers))
         ]
-        self._keeper, self._journal, self._clock = Keeper(main, self, progress), Journal(store), context.clock
+        self._keeper, self._journal, self._clock = Keeper(main, self, progress), context.bucket.journal, context.clock
         self._log_place = context.platform.log_place
         self._schema: Schema | None = None
         self._recipe: Recipe | None = None

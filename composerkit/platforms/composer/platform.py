@@ -89,7 +89,7 @@ class ComposerPlatform(Platform):
     def _seen(self, live: Live) -> Live:
         """From here on, the API's messages also hide the live values that look secret."""
         self.live, entries = live, live.entries("overrides") | live.entries("env")
-        self.api.redactor.add(value for name, value in entries.items() if in_clear(name, value))
+        self.redactor.add(value for name, value in entries.items() if in_clear(name, value))
         return live
 
     @property

@@ -35,7 +35,7 @@ class PipConf(MapResource[ComposerPlatform]):
             )
             log.error((), "invalid-reference", message, where)
         refuse_errors(log.findings)
-        self.host.api.redactor.add(url_passwords(text))
+        self.host.redactor.add(url_passwords(text))
         return {PIP_CONF: text}
 
     def observed(self, owners: Owners) -> Values:

@@ -76,7 +76,7 @@ class Verifier:
         if self._causes:
             errors = " ".join(f"{file.removeprefix('dags/')} ({cause})." for file, cause in self._causes.items())
             raise Failure(
-                f"Airflow {self._version} in {name} does not import: {platform.api.redactor.redact(errors)} "
+                f"Airflow {self._version} in {name} does not import: {platform.redactor.redact(errors)} "
                 "Sync a fix, or pass --allow-broken-dags."
             )
 
