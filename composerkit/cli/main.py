@@ -38,7 +38,7 @@ class Root(LazyGroup):
             )
         except KeyboardInterrupt:
             click.echo("Interrupted.", err=True)
-            ctx.exit(INTERRUPTED)
+            raise click.exceptions.Exit(INTERRUPTED) from None
         with suppress(OSError):  # the output itself may be what failed
             show_failure(failure)
         raise click.exceptions.Exit(failure.exit_code)

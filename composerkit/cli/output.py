@@ -40,6 +40,11 @@ def show_json(value: object) -> None:
     click.echo(msgspec.json.format(msgspec.json.encode(value, enc_hook=os.fspath)))
 
 
+def show_json_line(value: object) -> None:
+    """For a command that keeps running, and prints one document after another."""
+    click.echo(msgspec.json.encode(value, enc_hook=os.fspath))
+
+
 def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """In a pipe a row is always one line, for grep. What a terminal has no room for goes below its row, with its title.
 

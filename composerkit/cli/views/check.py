@@ -6,11 +6,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-import click
-import msgspec
-
 from composerkit.checks.deep.verdict import Coverage
-from composerkit.cli.output import say, show_findings, show_problem
+from composerkit.cli.output import say, show_findings, show_json_line, show_problem
 from composerkit.cli.progress import TerminalProgress
 from composerkit.cli.signals import stop_on_signal
 from composerkit.cli.style import Styled, width_of
@@ -57,7 +54,7 @@ def show_watch(root: Path, names: Sequence[str], *, deep: bool, strict: bool, ve
                 code = result.exit_code
             else:
                 if as_json:
-                    click.echo(msgspec.json.encode(result))
+                    show_json_line(result)
                 else:
                     show_check(result, verbose=verbose or strict)
                 code = result.exit_code(strict=strict)

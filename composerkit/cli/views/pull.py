@@ -8,9 +8,8 @@ from threading import Event
 from typing import TYPE_CHECKING
 
 import click
-import msgspec
 
-from composerkit.cli.output import say, show_json, show_problem
+from composerkit.cli.output import say, show_json, show_json_line, show_problem
 from composerkit.cli.progress import TerminalProgress
 from composerkit.cli.signals import leave_an_init_behind, passed_on, stop_on_signal
 from composerkit.core.errors import Failure
@@ -80,7 +79,7 @@ def show_served(served: Served, as_json: bool) -> None:
             facts["kept"] = record.kept
         if record.held:
             facts["held"] = record.held
-        click.echo(msgspec.json.encode(facts | {"switched": served.switched}))
+        show_json_line(facts | {"switched": served.switched})
     elif not record.releases:
         say("The bucket holds no release yet, so the folders are empty.")
     else:

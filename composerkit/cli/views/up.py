@@ -2,10 +2,7 @@
 
 import time
 
-import click
-import msgspec
-
-from composerkit.cli.output import say, show_findings, show_problem
+from composerkit.cli.output import say, show_findings, show_json_line, show_problem
 from composerkit.cli.progress import TerminalProgress
 from composerkit.cli.signals import interrupt_once
 from composerkit.cli.views.releases.release import result_line
@@ -24,7 +21,7 @@ def show_up(project: Project, name: str, choices: UpOptions, *, as_json: bool) -
         nonlocal was_ready
         was_ready = True
         if as_json:
-            click.echo(msgspec.json.encode(ready, enc_hook=str))
+            show_json_line(ready)
         else:
             _show_ready(ready)
         progress.note("Watching for changes. Ctrl-C stops." if choices.watch else "Following the bucket. Ctrl-C stops.")

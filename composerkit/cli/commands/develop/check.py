@@ -95,7 +95,7 @@ def command(
     if watch:
         from composerkit.cli.views.check import show_watch
 
-        click.get_current_context().exit(
+        raise click.exceptions.Exit(
             show_watch(project.root, envs, deep=deep, strict=strict, verbose=verbose, as_json=as_json)
         )
     edited = _fix(envs or project.names, runner) if fix and project.names else {}
@@ -111,7 +111,7 @@ def command(
     elif not report_only:
         show_check(result, verbose=verbose or strict)
         show_annotations(result.findings, project.root)
-    click.get_current_context().exit(result.exit_code(strict=strict))
+    raise click.exceptions.Exit(result.exit_code(strict=strict))
 
 
 def _fix(names: Sequence[str], runner: Runner) -> dict[str, object]:

@@ -33,4 +33,4 @@ def command(check: bool, as_json: bool) -> None:
         stale = f"Out of date: {changed}. Run `composerkit generate` and commit the result."
         say(stale if check else f"Updated {changed}; {result.unchanged:,} unchanged.")
     if check and result.changes:
-        click.get_current_context().exit(Refusal.exit_code)
+        raise click.exceptions.Exit(Refusal.exit_code)

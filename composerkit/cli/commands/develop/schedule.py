@@ -89,4 +89,4 @@ def command(
         say(f"No DAG was found for {env}.")
     show_findings(result.findings, err=True)
     if has_errors(result.findings):
-        click.get_current_context().exit(Refusal.exit_code)
+        raise click.exceptions.Exit(Refusal.exit_code)

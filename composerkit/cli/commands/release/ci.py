@@ -58,4 +58,4 @@ def command(job: str, words: tuple[str, ...], source: str | None) -> None:
     if job in ("diff", "plan", "run") and not given:
         raise click.UsageError(f"`{job}` takes at least one argument.")
     status = run_job(job, words, source, working_directory(), lambda text: say(text.removesuffix("\n"), wrap=False))
-    click.get_current_context().exit(status)
+    raise click.exceptions.Exit(status)

@@ -3,10 +3,9 @@
 import time
 
 import click
-import msgspec
 
 from composerkit.cli.options import load_environment
-from composerkit.cli.output import say, show_findings, show_problem, show_warnings
+from composerkit.cli.output import say, show_findings, show_json_line, show_problem, show_warnings
 from composerkit.cli.runner import Runner
 from composerkit.cli.signals import stop_on_signal
 from composerkit.cli.views.releases.release import ReleaseView, release_document, result_line
@@ -25,7 +24,7 @@ def show_watch(name: str, runner: Runner) -> None:
             if isinstance(result, Failure):
                 show_problem(result)
             elif runner.as_json:
-                click.echo(msgspec.json.encode(release_document(result.plan, result.result)))
+                show_json_line(release_document(result.plan, result.result))
             else:
                 show_findings(result.plan.findings, err=True)
                 show_warnings(result.plan.warnings)

@@ -75,4 +75,4 @@ def command(
         entries = f"{report.entries} {'entry' if report.entries == 1 else 'entries'}"
         say(f"Shipped {entries} to {report.destination}{refused}{unreadable}.")
     if report.refused or report.unreadable:
-        click.get_current_context().exit(Failure.exit_code)
+        raise click.exceptions.Exit(Failure.exit_code)

@@ -25,4 +25,4 @@ def command(first: str, second: str, exit_code: bool, as_json: bool) -> None:
     else:
         say("No differences.")
     if found and exit_code:
-        click.get_current_context().exit(options.CHANGES_PENDING)
+        raise click.exceptions.Exit(options.CHANGES_PENDING)

@@ -111,7 +111,7 @@ def _fix(env: str, to: str, runner: Runner, *, deep: bool) -> None:
     plan, result = runner.perform(operation, view)
     runner.finish(view, plan, result)
     if result and result.has_failures:
-        click.get_current_context().exit(Refusal.exit_code)
+        raise click.exceptions.Exit(Refusal.exit_code)
 
 
 def _agrees(question: str) -> bool:
