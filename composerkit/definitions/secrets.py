@@ -66,6 +66,11 @@ def shown(name: str, value: str) -> str:
     return MASK if in_clear(name, value) else value
 
 
+def shown_key(key: str) -> str:
+    """The key as it may be printed. `NAME:value` without a space is read as one key, and may hold a secret."""
+    return re.split(r"[=:]", key)[0]
+
+
 def _is_harmless(value: str) -> bool:
     return re.fullmatch(_HARMLESS, value) is not None
 

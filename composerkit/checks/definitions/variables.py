@@ -10,7 +10,7 @@ from composerkit.catalog.restrictions import reserved_variables
 from composerkit.core.findings import Finding, Location, error, warning
 from composerkit.definitions import Environment
 from composerkit.definitions.references import has_reference
-from composerkit.definitions.secrets import in_clear, names_secret
+from composerkit.definitions.secrets import in_clear, names_secret, shown_key
 
 # Either would lead Airflow to another airflow.cfg, past every rule on options.
 _RESERVED_BY_RUNTIME = ("AIRFLOW_HOME", "AIRFLOW_CONFIG")
@@ -31,7 +31,7 @@ def variable_findings(env: Environment) -> Iterator[Finding]:
     for name in env.env:
         location = env.where("env", name)
         if not (name.isidentifier() and name.isascii()):
-            shown = re.split(r"[=:]", name)[0]
+            shown = shown_key(name)
             message = f"`{shown}` cannot name a variable. Use letters, digits and `_`, and start with no digit."
             yield error("invalid-variable-name", message, location)
         elif option := option_of(name):
@@ -65,7 +65,7 @@ def _points_to_secret(option: str) -> bool:
 
 
 def _secret(name: str, value: str, location: Location, *, public: bool) -> Iterator[Finding]:
-    name = re.split(r"[=:]", name)[0]
+    name = shown_key(name)
     if in_clear(name, value):
         advice = _SECRET_MANAGER if public else 'Write "${env:NAME}" in its place, or keep it in Secret Manager.'
         yield warning("secret-in-clear", f"`{name}` looks like a secret in plain text. {advice}", location)
@@ -85,8 +85,7 @@ def worker_findings(env: Environment) -> Iterator[Finding]:
             continue
         report = warning if may_arrive and (rehearses or env.is_local) else error
         rule, advice = _RULES[loss.cause]
-        # `NAME:value` without a space is read as one key, and may hold a secret.
-        setting, variable = (re.split(r"[=:]", name)[0] for name in (".".join(loss.keys), loss.variable))
+        setting, variable = shown_key(".".join(loss.keys)), shown_key(loss.variable)
         message = f"`{setting}` would not reach workers as {variable}: {loss.reason}. {advice}"
         yield report(rule, message, env.where(*loss.keys))
     for name in sorted(_SHELLS_OWN & env.env.keys()):

@@ -21,6 +21,7 @@ from composerkit.catalog.options import (
 from composerkit.core.findings import Finding, Location, did_you_mean, error, warning
 from composerkit.definitions import Environment
 from composerkit.definitions.references import has_reference
+from composerkit.definitions.secrets import shown_key
 
 _WANTED = {
     "boolean": "true or false (it does not read yes, no, on or off)",
@@ -81,7 +82,7 @@ def option_findings(env: Environment, settings: list[Setting]) -> Iterator[Findi
         section, _, option = setting.name.rpartition(".")
         dots = "" if env.follows_composer else "."
         if not re.fullmatch(rf"[a-z0-9_{dots}]+", section) or not re.fullmatch(r"[a-z0-9_-]+", option):
-            shown = re.split(r"[=:]", setting.name)[0]
+            shown = shown_key(setting.name)
             message = f"`{shown}` cannot name an option. Use letters, digits and `_` for the section and the option."
             yield error("invalid-option-name", message, setting.location)
         elif target and not (env.follows_composer and option.endswith(_COMPOSER_OPTIONS)):
