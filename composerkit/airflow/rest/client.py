@@ -15,6 +15,7 @@ from composerkit.airflow.rest import records
 from composerkit.airflow.rest.connection import Connection, Login, Missing, Rejected, Unreachable
 from composerkit.airflow.rest.records import DagInfo, ImportFailure, Json, Pool, Run, TaskInstance
 from composerkit.airflow.tracebacks import traceback_text
+from composerkit.catalog.files import Version, version_of
 from composerkit.core.errors import Failure
 from composerkit.core.progress import SILENT
 from composerkit.core.redacting import MASK
@@ -30,6 +31,10 @@ def path_of(*parts: object) -> str:
 class AirflowApi(Connection):
     def version(self) -> str:
         return str(self.request("GET", "/version")["version"])
+
+    def series(self) -> Version:
+        """The major and minor version. What follows them may not be a number, as in 2.11.1+composer."""
+        return version_of(".".join(self.version().split(".")[:2]))
 
     def time(self) -> datetime | None:
         """By the web server's clock, rounded down to a second."""

@@ -8,7 +8,6 @@ from graphlib import TopologicalSorter
 from composerkit.airflow.rest.client import AirflowApi, path_of
 from composerkit.airflow.rest.connection import PAGE, Rejected
 from composerkit.airflow.rest.records import Json, Run, read
-from composerkit.catalog.files import version_of
 
 
 def recent_runs(api: AirflowApi, dag_id: str, limit: int, state: str | None = None) -> list[Run]:
@@ -49,7 +48,7 @@ def pool_room(api: AirflowApi, name: str) -> tuple[float, float] | None:
 
 def can_choose_version(api: AirflowApi) -> bool:
     """Airflow 2 has no versions of a DAG, and 3.0 refuses the field that asks for the latest."""
-    return api.major >= 3 and version_of(".".join(api.version().split(".")[:2])) >= (3, 1)
+    return api.major >= 3 and api.series() >= (3, 1)
 
 
 def followers_of(api: AirflowApi, run: Run, task_ids: Collection[str]) -> list[str]:

@@ -37,6 +37,10 @@ class Venv(msgspec.Struct, frozen=True):
         return self.bin / ("python.exe" if sys.platform == "win32" else "python")
 
     @property
+    def site_packages(self) -> Path:
+        return next(self.path.glob("[lL]ib/**/site-packages"))
+
+    @property
     def installed(self) -> Path:
         """The list of its packages. Written last, so an environment that has it is whole."""
         return self.path / "installed.txt"
@@ -118,8 +122,7 @@ def _build(venv: Venv, recipe: Recipe, progress: Progress, pip_conf: Path | None
                     raise
                 progress.warn(f"the image's {name} {optional.pop(name)} is not in the package index, and is left out.")
         if "pymysql" in recipe.preinstalled and "mysqlclient" not in resolved:
-            packages = next(venv.path.glob("[lL]ib/**/site-packages"))
-            write_lines(packages / "MySQLdb.py", ["import pymysql", "pymysql.install_as_MySQLdb()"])
+            write_lines(venv.site_packages / "MySQLdb.py", ["import pymysql", "pymysql.install_as_MySQLdb()"])
         wanted.unlink()
         picked.replace(venv.installed)
     except BaseException:

@@ -7,7 +7,6 @@ from datetime import datetime, timedelta
 from pathlib import PurePosixPath
 
 from msgspec.structs import replace
-from packaging.version import Version
 
 from composerkit.airflow.rest.parsing import ParseSnapshot, ParseWatcher
 from composerkit.airflow.rest.records import REQUESTS_AT_ONCE
@@ -132,7 +131,7 @@ class Verification:
         """The changed files that may be broken without this account seeing it. They get a warning."""
         platform = self._context.platform
         silent = sorted(self._expected.changed - seen.errors.keys() - {dag.file for dag in seen.dags.values()})
-        if not silent or platform.is_local or Version(platform.airflow.version()).release < (3, 4):
+        if not silent or platform.is_local or platform.airflow.series() < (3, 4):
             return []
         warning = (
             f"Airflow shows neither a DAG nor an error for {some(silent)}. From Airflow 3.4, the import error of a "

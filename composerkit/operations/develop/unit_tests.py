@@ -90,7 +90,7 @@ def _stable_venv(env: Environment, airflow: Venv, venv: Venv, progress: Progress
 
 def _connect(env: Environment, venv: Venv, airflow: Venv, tree: Path, description: Path) -> None:
     """Editors read the plain lines of a .pth file. The project's own folders come last, for files that are new."""
-    ours, theirs = (next(each.path.glob("lib/*/site-packages")) for each in (venv, airflow))
+    ours, theirs = venv.site_packages, airflow.site_packages
     own = [env.root / source.path for source in env.sources if source.to.strip("/") in _IMPORTABLE]
     lines = [
         theirs,
