@@ -104,8 +104,7 @@ class Rollback(Publish):
 
     def _before_last_deploy(self, view: BucketView, owner: Owner) -> _Target:
         """An interrupted rollback is finished rather than undone."""
-        broken = [release for release in owner.unfinished if release.kind != "rollback"]
-        if not broken:
+        if not (broken := owner.unfinished_deploys):
             return self._before_undoable(owner)
         # Each attempt inherits what the one before it found. One that stored no manifest wrote no object.
         number, stored = broken[-1].number, [r for r in owner.unfinished if r.manifest in view.manifests]
@@ -117,7 +116,7 @@ class Rollback(Publish):
         return _Target(source, live, owner.origin, owner.ran, owner.undoable, writes_nothing=True)
 
     def _before_live(self, view: BucketView, owner: Owner, number: int) -> _Target:
-        overwritten = any(r.kind != "rollback" and r.manifest in view.manifests for r in owner.unfinished)
+        overwritten = any(release.manifest in view.manifests for release in owner.unfinished_deploys)
         if overwritten or not owner.live or owner.live.number != number:
             raise Refusal(f"release {number} is no longer the live one, so it was not rolled back.")
         return self._before_undoable(owner)
@@ -182,7 +181,7 @@ class Rollback(Publish):
         origin = target.origin
         if origin and (purged or manifest != target.manifest):  # with a part missing, it is not what that commit holds
             origin = replace(origin, dirty=True)
-        broken = (release.origin for release in view.state.owner(name).unfinished if release.kind != "rollback")
+        broken = (release.origin for release in view.state.owner(name).unfinished_deploys)
         return WantedFiles(
             kind="rollback",
             source=target.source,
@@ -218,7 +217,7 @@ def _require_commit(commit: str, owner: Owner) -> None:
     if not (undone and undone.startswith(commit.lower())):
         runs = f"commit {undone[:8]}" if undone else "files with no commit"
         raise Refusal(f"the last release was of {runs}, not {commit[:8]}. To go to a release, name it instead.")
-    if owner.undid == undone and all(release.kind == "rollback" for release in owner.unfinished):  # deployed twice
+    if owner.undid == undone and not owner.unfinished_deploys:  # deployed twice
         raise Refusal(f"the last deploy of {commit[:8]} was rolled back already. To go further back, name a release.")
 
 

@@ -117,9 +117,14 @@ class Owner(Struct, frozen=True, kw_only=True):
         return self.origin or self.last_origin
 
     @property
+    def unfinished_deploys(self) -> list[Release]:
+        """Less the rollbacks, which are finished rather than undone."""
+        return [release for release in self.unfinished if release.kind != "rollback"]
+
+    @property
     def commit_to_undo(self) -> str | None:
         """That of the deploy which a rollback would undo. The live commit may be a later one that changed no file."""
-        broken = [release for release in self.unfinished if release.kind != "rollback"]
+        broken = self.unfinished_deploys
         if not broken and self.undoable and self.undoable.commit:
             return self.undoable.commit
         last = broken[-1] if broken else self.live
