@@ -6,8 +6,9 @@ import pickle
 import subprocess
 import sys
 from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
+
+from composerkit.core.threads import background
 
 Result = TypeVar("Result")
 Reader = Callable[[str, bytes], Result]
@@ -22,11 +23,10 @@ def read_each(reader: Reader[Result], sources: Mapping[str, bytes]) -> dict[str,
     count = min(sum(map(len, sources.values())) // _BYTES_PER_PROCESS, os.cpu_count() or 1, _MOST_PROCESSES)
     if count < 2:
         return _read(reader, items)
-    with ThreadPoolExecutor(count) as waiters:
-        others = [waiters.submit(_read_elsewhere, reader, items[first::count]) for first in range(1, count)]
-        results = _read(reader, items[::count])
-        for other in others:
-            results |= other.result()
+    others = [background(_read_elsewhere, reader, items[first::count]) for first in range(1, count)]
+    results = _read(reader, items[::count])
+    for other in others:
+        results |= other.result()
     return {name: results[name] for name in sources}
 
 
