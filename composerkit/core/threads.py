@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future
+from functools import cached_property
 from threading import Event, Lock, Thread
 from typing import Any, ParamSpec, TypeVar
 
@@ -14,6 +15,13 @@ R = TypeVar("R")
 GRACE = 3.0  # seconds that calls in flight get to end after Ctrl-C
 SLOW = 1.5  # seconds; calls that take longer are mostly queueing behind each other
 STEADY_WORKERS = 8
+
+
+class unlocked_property(cached_property[T]):
+    """On Python 3.11, `cached_property` has one lock for all instances, so a call that hangs holds up the others."""
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        return self if instance is None else vars(instance).setdefault(self.attrname, self.func(instance))
 
 
 def background(function: Callable[P, R], *args: P.args, **kwargs: P.kwargs) -> Future[R]:

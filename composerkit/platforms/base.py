@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from composerkit.core.errors import Failure, Refusal, WrongUsage
 from composerkit.core.progress import SILENT, Progress
+from composerkit.core.threads import unlocked_property
 from composerkit.core.waiting import SYSTEM_CLOCK, Clock
 from composerkit.definitions import Environment
 from composerkit.storage import Store, open_store
@@ -45,7 +46,7 @@ class Platform(ABC):
     def __init__(self, env: Environment, progress: Progress = SILENT, clock: Clock = SYSTEM_CLOCK) -> None:
         self.env, self.progress, self.clock = env, progress, clock
 
-    @cached_property
+    @unlocked_property
     def store(self) -> Store:
         """A local folder is made on the first write, and reads as empty until then."""
         return open_store(self.bucket_url(), create=True)

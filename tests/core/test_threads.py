@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from composerkit.core.threads import STEADY_WORKERS, background, run_all
+from composerkit.core.threads import STEADY_WORKERS, background, run_all, unlocked_property
 
 
 def test_calls_run_side_by_side_and_results_keep_their_order():
@@ -57,3 +57,17 @@ def test_when_calls_get_slow_only_the_steady_workers_carry_on():
 def test_background_gives_the_result_or_the_failure():
     assert background(int, "ff", base=16).result() == 255
     assert isinstance(background(int, "x").exception(), ValueError)
+
+
+def test_a_property_that_waits_holds_up_no_other_instance_and_is_kept():
+    together = threading.Barrier(2, timeout=30)
+
+    class Remote:
+        @unlocked_property
+        def answer(self):
+            return [together.wait()]
+
+    remotes = [Remote(), Remote()]
+    answers = run_all(lambda remote: remote.answer, remotes, 2)
+    assert sorted(answers) == [[0], [1]]
+    assert remotes[0].answer is answers[0]

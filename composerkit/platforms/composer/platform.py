@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
@@ -15,6 +14,7 @@ from composerkit.core.findings import Finding
 from composerkit.core.guards import Objection
 from composerkit.core.http import credentials
 from composerkit.core.progress import SILENT, Progress
+from composerkit.core.threads import unlocked_property
 from composerkit.core.waiting import SYSTEM_CLOCK, Clock, polls
 from composerkit.core.wording import counted, some
 from composerkit.definitions import Environment
@@ -56,7 +56,7 @@ class ComposerPlatform(Platform):
         self.api.redactor = self.redactor
         self.own_drain: str | None = None  # its id, so that an operation inside another leaves it alone
 
-    @cached_property
+    @unlocked_property
     def live(self) -> Live | None:
         """The environment as it was last seen, or None if it does not exist. `find` and `settled` look again."""
         return self.find()
