@@ -16,6 +16,7 @@ from composerkit.core.findings import Finding, Location, warning
 
 _FOR_ANY_VERSION = ("AIR002",)  # AIR001 is about naming style, which Airflow's own examples do not follow
 _FOR_AIRFLOW_3 = ("AIR30", "AIR31")
+NOT_REMOVED = "airflow.operators.python.get_current_context"  # although Ruff says so
 
 
 class Position(Struct):
@@ -78,6 +79,7 @@ def air_findings(files: Files, names: Iterable[str], airflow: Version | None) ->
         if found.code and found.code.startswith("AIR"):
             # Ruff says "removed" also of what still works.
             said = found.message.replace("is removed in Airflow 3.0; It still works", "is deprecated. It still works")
+            said = said.replace(f"`{NOT_REMOVED}` is removed in Airflow 3.0", f"`{NOT_REMOVED}` is deprecated")
             sentences = said.replace("; It ", ". It "), found.fix and found.fix.message
             message = " ".join(f"{sentence.rstrip('.;')}." for sentence in sentences if sentence)
             findings.append(warning(found.code, message, Location(files[name].relative, *found.place)))

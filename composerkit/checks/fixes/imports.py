@@ -18,6 +18,10 @@ _POD = "airflow.providers.cncf.kubernetes.operators.pod.KubernetesPodOperator"
 _STANDARD = "airflow.providers.standard"
 # What Ruff does not know of, or sends to a place where it is not.
 MORE_MOVES = {
+    "airflow.hooks.base.BaseHook": Move("airflow.sdk.BaseHook", still_works=True),
+    "airflow.models.baseoperator.BaseOperator": Move("airflow.sdk.BaseOperator", still_works=True),
+    "airflow.utils.task_group.TaskGroup": Move("airflow.sdk.TaskGroup", still_works=True),
+    "airflow.utils.trigger_rule.TriggerRule": Move("airflow.sdk.TriggerRule", still_works=True),
     "airflow.sensors.bash.BashSensor": Move(f"{_STANDARD}.sensors.bash.BashSensor", still_works=True),
     "airflow.sensors.date_time_sensor.DateTimeSensor": Move(f"{_STANDARD}.sensors.date_time.DateTimeSensor"),
     "airflow.sensors.time_delta_sensor.TimeDeltaSensor": Move(f"{_STANDARD}.sensors.time_delta.TimeDeltaSensor"),
@@ -32,7 +36,7 @@ MORE_MOVES = {
     "airflow.utils.log.secrets_masker.mask_secret": Move("airflow.sdk.log.mask_secret"),
 }
 _SINCE: dict[str, Version] = {
-    "airflow.sdk.log.": (3, 1),
+    **dict.fromkeys(("airflow.sdk.log.", "airflow.sdk.BaseHook", "airflow.sdk.TriggerRule"), (3, 1)),
     "airflow.sdk.": (3,),
     _POD: (2, 6),
     "airflow.providers.": (2, 10),
@@ -53,6 +57,13 @@ def airflow_names(module: Module) -> set[str]:
     attributes = (module.names.dotted(node) for node in module.parents if isinstance(node, ast.Attribute))
     paths = {*attributes, *(path for _, _, path in airflow_imports(module))}
     return {path for path in paths if re.fullmatch(r"airflow(\.\w+)+", path)}
+
+
+def named_through_packages(module: Module) -> set[str]:
+    """As `airflow.models.baseoperator.BaseOperator`. On Airflow 3, only an import finds such an old module."""
+    chains = (node for node in module.parents if isinstance(node, ast.Attribute))
+    paths = (module.names.dotted(node) for node in chains if isinstance(node.value, ast.Attribute))
+    return {path for path in paths if path.count(".") > 2}
 
 
 def import_edits(module: Module, moves: Mapping[str, Move], is_exported: Callable[[str], bool]) -> Iterator[Edit]:

@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from composerkit.catalog.files import Version
-from composerkit.checks.dags.ruff import Diagnostic, Position, diagnose
+from composerkit.checks.dags.ruff import NOT_REMOVED, Diagnostic, Position, diagnose
 from composerkit.checks.fixes.source import Edit, Module, Patch
 from composerkit.core.data.files import scratch_folder
 
@@ -57,7 +57,7 @@ def moves_of(paths: Collection[str]) -> dict[str, Move]:
         new = next(filter(None, imports), None)
         is_same = new and old not in _CHANGED and (new[2] == old or _RENAMED.fullmatch(old))
         is_forwarded = found.code in ("AIR311", "AIR312") and not _GONE_SINCE.search(path)
-        still_works = is_forwarded or path == "airflow.operators.python.get_current_context"
+        still_works = is_forwarded or path == NOT_REMOVED
         moves[path] = Move(f"{new[1]}.{new[2]}" if new and is_same else None, still_works)
     return moves
 

@@ -17,7 +17,13 @@ from composerkit.checks.dags.program import FactCache, Program
 from composerkit.checks.fixes.calls import call_edits, factories_in, option_edits, past_edits, schedule_edits
 from composerkit.checks.fixes.context_keys import context_edits, uses_in
 from composerkit.checks.fixes.dates import MENTION, Dates, dates_for
-from composerkit.checks.fixes.imports import MORE_MOVES, airflow_imports, airflow_names, import_edits
+from composerkit.checks.fixes.imports import (
+    MORE_MOVES,
+    airflow_imports,
+    airflow_names,
+    import_edits,
+    named_through_packages,
+)
 from composerkit.checks.fixes.ruff_fixes import Move, moves_of, ruff_edits
 from composerkit.checks.fixes.source import Edit, Module, apply
 from composerkit.checks.fixes.templates import string_edits, template_edits
@@ -112,8 +118,10 @@ class TreeFixer:
         paths = {name: airflow_names(self._modules[name]) for name in names}
         moves = moves_of({path for each in paths.values() for path in each}) | MORE_MOVES
         for name in names:
-            wanted = {path: moves[path] for path in sorted(paths[name] & moves.keys())}
-            self._move(name, {path: move for path, move in wanted.items() if not move.still_works or modernises(name)})
+            moved = paths[name] & moves.keys()
+            broken = {path for path in moved if not moves[path].still_works}
+            broken |= moved & named_through_packages(self._modules[name])
+            self._move(name, {path: moves[path] for path in sorted(moved if modernises(name) else broken)})
 
     def _move(self, name: str, moves: dict[str, Move]) -> None:
         path = module_name(name)

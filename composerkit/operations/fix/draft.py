@@ -51,7 +51,7 @@ class Draft:
         refuse_errors(self._trees[env.sources].findings)  # nothing is certain of a part of the tree
 
         def allows(name: str, edit: Edit) -> bool:
-            return self._ahead or not self._cannot_run(files[name], edit)
+            return edit.since <= target.airflow if self._ahead else not self._cannot_run(files[name], edit)
 
         def modernises(name: str) -> bool:
             return not self._cannot_run(files[name], Edit("", [], (3,)))

@@ -53,6 +53,13 @@ pendulum.today("UTC").subtract(days=1).set(hour=2)»):
             «bash_operator.→»BashOperator(task_id="a", «task_concurrency→max_active_tis_per_dag»=1)
             «airflow.operators.dummy.DummyOperator→EmptyOperator»(task_id="b")
     """,
+    "attributes": """
+        «→from airflow.sdk import BaseOperator
+        »import airflow
+        from airflow.operators.python import PythonOperator  # an import still finds it
+
+        def first(dag: airflow.models.DAG, task: «airflow.models.baseoperator.→»BaseOperator): ...
+    """,
     "dags": """
         '''Docstring.'''
         «→from datetime import timedelta

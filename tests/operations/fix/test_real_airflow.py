@@ -19,7 +19,8 @@ DAGS = """
         others = context["prev_ds"], context.get("tomorrow_ds_nodash"), context["prev_execution_date"].isoformat()
         return " ".join(map(str, [execution_date.isoformat(), next_ds, *others]))  # Airflow 2 gives proxies
 
-    start, end = datetime(2026, 1, 1), datetime(2026, 1, 6)
+    start = datetime(2026, 1, 1)
+    end = datetime(2026, 1, 6)
     weekly = DAG("weekly", schedule_interval="30 6 * * 1", start_date=start, end_date=end)
     implied = DAG("implied", start_date=datetime(2026, 3, 1), end_date=datetime(2026, 3, 1, 12))
     for dag in (weekly, implied):
