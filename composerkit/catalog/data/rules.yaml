@@ -749,9 +749,9 @@
       level: error or warning
       finds: >-
         Nothing supplies one of the function's parameters, there are too many `op_args`, or one of them collides with a
-        context key. This also finds an `execute` that cannot take `context=`, and a wrong call of `xcom_pull` or
-        `xcom_push`. It is a warning for a key of `op_kwargs` that Airflow drops, and on Airflow 3 for an `xcom_pull`
-        that names no task.
+        context key. This also finds an `execute` that cannot take `context=`, and a wrong call of `xcom_pull`,
+        `xcom_push` or one of your own functions. It is a warning for a key of `op_kwargs` that Airflow drops, and on
+        Airflow 3 for an `xcom_pull` that names no task.
       fix: Make the arguments fit the function.
     - id: task-import
       level: error or warning

@@ -65,6 +65,27 @@ def swallowed():
 def by_name():
     return importlib.import_module("named_and_absent")
 
+class Table:
+    def __init__(self, name): pass
+    def load(self, day, *, mode="append"): pass
+    @staticmethod
+    def named(name): pass
+
+def helps_itself():
+    def inner(first, /, second=1, *more, third, **others): pass
+    inner(1, 2, 3, third=4, first=5), Table("t").load(1, mode=2), Table("t").named("t"), Table(**{"name": "t"})
+    try:
+        Table()
+    except TypeError:
+        pass
+
+def misspelt_keyword():
+    Table("t").load(dya=1)
+
+def too_many_for_a_helper():
+    from callables_lib.late import fine
+    fine(1)
+
 def counts_tries(try_number): pass
 
 def in_a_test(test_mode): pass
@@ -126,7 +147,8 @@ with DAG("calls", schedule="@once", start_date=datetime(2026, 1, 1)):
     PythonOperator(task_id="callback", python_callable=lambda: None, on_success_callback=report)
     Count(task_id="operator"), Renamed(task_id="renamed_context"), InSession(task_id="in_session")
     PythonOperator(task_id="bound", python_callable=partial(lambda **given: given["table"], table="t"))
-    for function in (skips_first, swallowed, by_name, counts_tries, timed, on_the_engine):
+    helped = helps_itself, misspelt_keyword, too_many_for_a_helper
+    for function in (skips_first, swallowed, by_name, counts_tries, timed, on_the_engine, *helped):
         PythonOperator(task_id=function.__name__, python_callable=function)
     PythonOperator(task_id="in_a_test", python_callable=in_a_test)
     PythonOperator(task_id="dated_twice", python_callable=lambda ds: None, op_args=["{{ ds }}"])
@@ -213,6 +235,8 @@ def expected(version):
         "renamed_context": ("error", "task-arguments", "self, ctx"),
         "skips_first": ("warning", "task-import", "never_reached"),
         "swallowed": ("warning", "task-import", "only_tried"),
+        "misspelt_keyword": ("error", "task-arguments", "dya=1"),
+        "too_many_for_a_helper": ("error", "task-arguments", "fine(1)"),
         "by_name": ("error", "task-import", "named_and_absent"),
         "counts_tries": ("error", "task-arguments", "python_callable=function"),
         "dated_twice": ("error", "task-arguments", '"dated_twice"'),

@@ -24,6 +24,7 @@ from .branches import Choice, branch_faults, returned_texts
 from .calls import Entry, Reached, bases_of, entries, field, opens_a_session, operator_class, reached_from
 from .flow import Runs
 from .imports import as_import, changes_the_path, import_faults, isolated_faults
+from .signatures import keywords_of, refusal, refusal_by_own_code
 from .values import Context, Method, Scope, is_context
 
 _ISOLATED = "_BasePythonVirtualenvOperator"
@@ -110,25 +111,16 @@ def _may_run_elsewhere(task: Any) -> bool:
 
 def _signature_faults(entry: Entry) -> Iterator[Fault]:
     called = entry.called
-    if entry.is_callback and inspect.isfunction(getattr(called, "func", called)) and _refusal(called, 1, []):
+    if entry.is_callback and inspect.isfunction(getattr(called, "func", called)) and refusal(called, 1, []):
         message = f"Airflow calls `{name_of(called)}` with the context alone, which it cannot take."
         yield Fault("task-arguments", "warning", message, cause=message)
-    elif entry.role == "execute" and _refusal(method := _without_airflows_wrappers(called.function), 1, ["context"]):
+    elif entry.role == "execute" and refusal(method := _without_airflows_wrappers(called.function), 1, ["context"]):
         message = f"Airflow calls `{method.__qualname__}` with `context=`, which it cannot take."
         yield Fault("task-arguments", "error", message, (method.__code__.co_filename, method.__code__.co_firstlineno))
 
 
 def _without_airflows_wrappers(function: Any) -> Any:
     return inspect.unwrap(function, stop=lambda each: "/site-packages/airflow/" not in each.__code__.co_filename)
-
-
-def _refusal(function: Any, count: int, keywords: list[Any]) -> str | None:
-    """Why it cannot take this many arguments by position, and these by name."""
-    try:
-        inspect.signature(function, follow_wrapped=False).bind(*[None] * count, **dict.fromkeys(keywords))
-    except TypeError as problem:
-        return str(problem)
-    return None
 
 
 def _key_faults(reading: _Reading, written: set[Any], *, undated: Runs | None, complete: bool) -> Iterator[Fault]:
@@ -178,6 +170,9 @@ def _read_into(reading: _Reading, reached: Reached, *, with_imports: bool) -> No
         if IS_AIRFLOW_3 and runs < Runs.CAUGHT and _is_gone_from_airflow(node, scope):
             message = f"This Airflow has no `{ast.unparse(node)}`."
             reading.faults.append(Fault("task-import", runs.severity, message, place))
+        if isinstance(node, ast.Call) and runs < Runs.CAUGHT and (why := refusal_by_own_code(node, scope)):
+            message = f"`{ast.unparse(node.func)}` cannot take this call: {why}."
+            reading.faults.append(Fault("task-arguments", runs.severity, message, place))
         if with_imports and (statement := as_import(node, scope)):
             reading.faults.extend(import_faults(statement, scope, runs))
         elif isinstance(node, ast.Call) and getattr(node.func, "attr", "") in ("xcom_pull", "xcom_push"):
@@ -195,13 +190,13 @@ def _read_into(reading: _Reading, reached: Reached, *, with_imports: bool) -> No
 
 def _read_xcom_call(reading: _Reading, call: ast.Call, scope: Scope, runs: Runs) -> None:
     method: Any = call.func
-    place, keywords = (scope.file, call.lineno), [each.arg for each in call.keywords]
-    if None in keywords or any(isinstance(each, ast.Starred) for each in call.args):
+    place, keywords = (scope.file, call.lineno), keywords_of(call)
+    if keywords is None:
         return
     owner = scope.value(method.value)
     if type(owner) is Context and owner.key in ("ti", "task_instance") and runs < Runs.CAUGHT:
         function = inspect.unwrap(getattr(record_classes()[0], method.attr))
-        if why := _refusal(function, 1 + len(call.args), keywords):
+        if why := refusal(function, 1 + len(call.args), keywords):
             message = f"`{method.attr}` cannot take this call: {why}."
             reading.faults.append(Fault("task-arguments", runs.severity, message, place))
             return
