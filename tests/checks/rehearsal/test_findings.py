@@ -41,6 +41,13 @@ def test_a_deploy_is_refused_only_for_faults_that_the_live_release_lacks(project
     project.write({"dags/q.sql": "{{ typo }} {# composerkit: ignore[template-undefined] #}"}).run("deploy", "local")
 
 
+def test_a_template_that_the_dag_file_reads_itself_is_named_with_its_line(project):
+    read = "    Show(task_id='t', text=open(os.path.dirname(__file__) + '/q.sql').read())\n"
+    project.write({"dags/d.py": showing() + read, "dags/q.sql": "select\r\n{{ typo }}\r\n"})
+    (finding,) = project.json("check", "--deep", exit_code=3)["findings"]
+    assert (finding["location"]["file"], finding["location"]["line"]) == ("dags/q.sql", 2)
+
+
 def test_silencing_one_place_of_a_shared_cause_leaves_the_other(project):
     comment = "  # composerkit: ignore[template-undefined]\n"
     project.write({f"dags/{name}.py": showing(dag_id=name, t="{{ macros.nope() }}") for name in "ab"})

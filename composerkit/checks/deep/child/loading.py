@@ -137,6 +137,7 @@ def load_file(
         hold_still(watcher.root)
     watcher.failures.clear()
     watcher.modules.clear()
+    watcher.opened.clear()
     started, worked = time.perf_counter(), time.process_time()
     bag = _bag_of(path)
     seconds, worked = time.perf_counter() - started, time.process_time() - worked

@@ -24,6 +24,7 @@ class ImportWatcher:
         self._in_user_code = 0
         self.failures: dict[str, BaseException] = {}  # by the path of the module that was being run
         self.modules: set[str] = set()  # the paths of those in the tree that were run
+        self.opened: set[str] = set()  # the paths of the tree's files that were read or looked for
         self.stack_file: int | None = None  # set in a fork
         self._watch_modules()
         self._watch_variables()

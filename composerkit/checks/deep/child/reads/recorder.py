@@ -96,6 +96,8 @@ class Recorder:
             return
         if path.startswith((self._root, MOUNT)):
             name = path.removeprefix(self._root).removeprefix(MOUNT)[:-1]
+            if kind == "f":
+                self._watcher.opened.add(self._root + name)
         elif path.startswith(self._home):
             name = f"~/{path.removeprefix(self._home)[:-1]}"
         elif path.startswith(self._fixed) or not self._watcher.is_users_turn:

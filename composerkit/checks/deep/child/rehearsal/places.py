@@ -2,13 +2,16 @@
 
 import ast
 import linecache
+import os
 import zipfile
 from collections.abc import Collection
 from functools import cache
 from typing import Any
 
-from ..watching import Frame
+from ..watching import Frame, ImportWatcher
 from .subject import Subject
+
+_LONGEST_TEMPLATE = 1_000_000
 
 
 def call_naming(subject: Subject, names: Collection[object]) -> Frame:
@@ -40,7 +43,15 @@ def string_in_code(subject: Subject, source: str, line: int, word: str) -> Frame
         same = [node for node in _nodes(path) if isinstance(node, ast.Constant) and node.value == source]
         if len(same) == 1:
             return line_of(path, same[0])
-    return None
+    file = _opened_by_text(subject.watcher).get(source.rstrip())
+    return (file, line) if file else None
+
+
+@cache
+def _opened_by_text(watcher: ImportWatcher) -> dict[str, str]:
+    """DAG files often read their SQL as they load, and hand a task the text."""
+    files = [path for path in sorted(watcher.opened, reverse=True) if not path.endswith(".py") and os.path.isfile(path)]
+    return {"".join(_lines(path)).rstrip(): path for path in files if 0 < os.path.getsize(path) < _LONGEST_TEMPLATE}
 
 
 @cache
