@@ -56,6 +56,7 @@ class Coverage(Struct, frozen=True):
     dags: int = 0
     tasks_checked: int = 0
     tasks_not_checked: int = 0
+    files_failed: int = 0  # among those checked. Their DAGs and tasks are unknown
 
 
 class Probe(Struct, frozen=True, kw_only=True):
@@ -126,7 +127,7 @@ class Judge:
             failed=sorted(failed),
             unchecked=unchecked,
             stopped_by=dict(sorted(problems, key=lambda problem: problem[1].severity == "error")),
-            coverage=Coverage(len(own) - len(unchecked), len(unchecked), len(dags), *count_tasks(own)),
+            coverage=Coverage(len(own) - len(unchecked), len(unchecked), len(dags), *count_tasks(own), len(failed)),
             timing=self._timing(own, report),
         )
 

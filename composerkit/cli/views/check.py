@@ -69,7 +69,10 @@ def _coverage(result: CheckResult) -> Iterator[str]:
         alike.setdefault(counts, []).append(name)
     for counts, names in alike.items():
         where = "" if len(names) == len(result.environments) else f"In {', '.join(names)}, "
-        checked = f"{counted(counts.files_checked, 'file')} and {counted(counts.tasks_checked, 'task')}"
+        tasks = f"{counted(counts.tasks_checked, 'task')} in {counted(counts.dags, 'DAG')}"
         gaps = (("file", counts.files_not_checked), ("task", counts.tasks_not_checked))
         left = " and ".join(counted(count, noun) for noun, count in gaps if count)
-        yield f"{where}{checked} were checked" + (f"; {left} could not be." if left else ".")
+        checked = f"{where}{counted(counts.files_checked, 'file')} and {tasks} were checked"
+        yield f"{checked}; {left} could not be." if left else f"{checked}."
+        if counts.files_failed:
+            yield f"No task was checked in the {counted(counts.files_failed, 'file')} that did not load."

@@ -81,4 +81,6 @@ def test_the_last_line_counts_files_and_tasks(project):
     files = {"dags/a.py": dag(body=task), "dags/b.py": dag('"b"', "open('/home/airflow/key')")}
     project.write({"environments/base.yaml": f"owner: analytics\nimage: {IMAGES['2.11']}\n", **files})
     said = project.run("check", "local", "--deep").stdout
-    assert said.endswith("1 file and 1 task were checked; 1 file could not be.\n")
+    assert said.endswith("1 file and 1 task in 1 DAG were checked; 1 file could not be.\n")
+    said = project.write({"dags/b.py": dag('"b"', "1 / 0")}).run("check", "local", "--deep", exit_code=3).stdout
+    assert said.endswith("1 DAG were checked. No task was checked in the 1 file that did not load.\n")
