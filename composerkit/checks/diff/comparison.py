@@ -21,6 +21,7 @@ AS_IT_LOADS = "code that runs as it loads"  # among a DAG's arguments
 
 _RENAMED = {"DummyOperator": "EmptyOperator"}
 _MOST_WORDS = 1_000  # comparing them is quadratic
+_LONG_LINE = re.compile(r"^( *).{160,}", re.MULTILINE)
 _HIDDEN = "(the change is in a hidden value, or in line ends)"
 
 
@@ -58,6 +59,12 @@ class DagChange(Struct, kw_only=True):
     dependencies_removed: list[Edge]
     dependencies_kept: list[Edge]
     next_runs: list[datetime] = []  # where the schedule is new
+
+    @property
+    def is_reshaped(self) -> bool:
+        """Whether the DAG itself, a task or a dependency comes or goes."""
+        parts = self.tasks_added, self.tasks_removed, self.dependencies_added, self.dependencies_removed
+        return self.status != "changed" or any(parts)
 
 
 class Comparison(Struct, frozen=True):
@@ -106,13 +113,14 @@ def compare(
                             continue
                         changed.add(task)
                         if (key := (kind, name, task is None, _edit(left, right))) not in groups:
-                            groups[key] = Change(kind, name, line_diff(mask(left, name), mask(right, name)), [])
+                            texts = [mask(left, name), mask(right, name)]
+                            lines = line_diff(*map(_one_argument_a_line, texts) if kind == "code" else texts)
+                            groups[key] = Change(kind, name, lines, [])
                         groups[key].affects.append(Holder(dag_id, task))
         if gaps:
             found.gaps[dag_id] = [f"{some(names)}: {why}." for why, names in gaps.items()]
         dag = _dag_change(dag_id, before, after, sorted(filter(None, changed)), edited)
-        is_reshaped = dag.tasks_added or dag.tasks_removed or dag.dependencies_added or dag.dependencies_removed
-        if changed or is_reshaped or dag.status != "changed":
+        if changed or dag.is_reshaped:
             found.dags.append(dag)
         elif dag_id not in found.gaps:
             found.unchanged.append(dag_id)
@@ -124,6 +132,11 @@ def line_diff(before: str, after: str) -> list[str]:
     """For two texts that are known to differ, or to have differed before they were masked."""
     lines = list(unified_diff(before.splitlines(), after.splitlines(), n=2, lineterm=""))[3:]
     return ["@@" if line.startswith("@@") else line for line in lines] or [f" {_HIDDEN}"]
+
+
+def _one_argument_a_line(code: str) -> str:
+    """Code is compared without its layout, and a long line would hide the word that changed."""
+    return _LONG_LINE.sub(lambda line: line[0].replace(", ", f",\n{line[1]}    "), code)
 
 
 def _dag_change(

@@ -14,7 +14,7 @@ from composerkit.checks.diff.consequences import Consequence, consequences
 from composerkit.checks.diff.masking import Masker
 from composerkit.checks.diff.outcomes import Outcome
 from composerkit.cli.views.diff.markdown import as_markdown
-from composerkit.cli.views.diff.text import outline, show_outcomes
+from composerkit.cli.views.diff.text import outline, show_diff, show_outcomes
 from composerkit.core.redacting import Redactor
 from composerkit.operations.diff.operation import Diff
 from composerkit.sources.ci.comments import LONGEST
@@ -28,9 +28,13 @@ def dag(tasks, file="dags/a.py", references=(), **arguments):
     return Description(Part(True, arguments=arguments), tasks, file=file, references=list(references))
 
 
-def report(found, warnings=()):
+def diff_of(found, warnings=()):
     parts = {"dags": found.dags, "changes": found.changes, "warnings": list(warnings), "files": []}
-    return as_markdown(Diff(environment="prod", old="release 1", new="now", summary="S", changed=True, **parts))
+    return Diff(environment="prod", old="release 1", new="now", summary="S", changed=True, **parts)
+
+
+def report(found, warnings=()):
+    return as_markdown(diff_of(found, warnings))
 
 
 def test_one_edit_in_many_queries_is_one_change_and_another_edit_is_not_hidden_in_it():
@@ -184,3 +188,17 @@ def test_a_reason_that_dags_share_is_given_once(capsys):
         *("Would differ: c", "    macro", "    import"),
         "DAGs: 3 would differ, 0 as before.",
     ]
+
+
+def test_an_edit_of_shared_code_is_not_buried(capsys):
+    def side(word, **more):
+        call = f"run({', '.join(f'argument_{number}={number}' for number in range(20))}, folder={word!r})"
+        part = replace(task(), code={"helper": word}, shape=[word])
+        dags = {f"d{number:02}": replace(dag({"x": part}), sources={word: call}) for number in range(30)}
+        return dags | more
+
+    found = compare(side("old"), side("new", z=dag({})), Masker())
+    assert found.changes[0].lines[-2:] == ["-    folder='old')", "+    folder='new')"]
+    show_diff(diff_of(found), verbose=False)
+    said = capsys.readouterr().out
+    assert ("~ d19" in said, "~ d20" in said, "+ z" in said, "and 10 more DAGs" in said) == (True, False, True, True)

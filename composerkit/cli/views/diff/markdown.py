@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from composerkit.checks.diff.comparison import DagChange
 from composerkit.cli.style import printable
-from composerkit.cli.views.diff.text import SIGNS, folded, heading, notes, outline, sections
+from composerkit.cli.views.diff.text import SIGNS, folded, heading, notes, outline, sections, worth_listing
 from composerkit.core.wording import counted
 from composerkit.operations.diff.operation import Diff
 
@@ -69,7 +69,7 @@ def _details(found: Diff) -> Iterator[str]:
     for file in found.files:
         if file.lines is not None:
             yield _folded(prose(f"`{file.name}`, {file.status}"), _fenced(file.lines))
-    for number, dag in enumerate(dag for dag in found.dags if any(outline(dag))):
+    for number, dag in enumerate(worth_listing([dag for dag in found.dags if any(outline(dag))])):
         graph = _graph(dag) if number < _MOST_GRAPHS else ""
         yield _folded(prose(f"Tasks of `{dag.dag_id}`, {dag.status}"), f"{graph}{_fenced(list(outline(dag)))}")
 

@@ -19,7 +19,7 @@ _OUTCOMES: dict[str, tuple[str, Color | None]] = {
 }
 # The date is `MOMENT` of the rehearsal.
 _THE_RUN = "Templates are shown as they render for each DAG's first run on or after 2027-01-15."
-_MOST_LINES, _MOST_IN_A_PLAN, _MOST_REASONS, _MOST_TASKS = 40, 20, 5, 4
+_MOST_LINES, _MOST_IN_A_PLAN, _MOST_REASONS, _MOST_TASKS, _MOST_DAGS = 40, 20, 5, 4, 20
 
 
 def show_diff(found: Diff, *, verbose: bool) -> None:
@@ -27,9 +27,11 @@ def show_diff(found: Diff, *, verbose: bool) -> None:
     say(f"{found.environment}: {found.new} against {found.old}", color="bold")
     for title, dags in sections(found):
         say(f"\n{title}", color="bold")
-        for dag in dags:
+        for dag in (listed := dags if verbose else worth_listing(dags)):
             say(f"  {SIGNS[dag.status]} {dag.dag_id} ({dag.file})", color=_COLORS[SIGNS[dag.status]])
             show_lines(list(outline(dag, every=verbose)), most)
+        if rest := len(dags) - len(listed):
+            say(f"  and {counted(rest, 'more DAG')} with the edits below; --verbose lists all")
     show_changes(found.changes, verbose=verbose)
     for file in found.files:
         if file.lines is not None:
@@ -87,6 +89,8 @@ def show_summary(found: Diff, *, err: bool) -> None:
     lines = [f"{SIGNS[dag.status]} {dag.dag_id}" for dag in found.dags] + list(map(heading, found.changes))
     for line in lines[:_MOST_IN_A_PLAN]:
         say(f"  {line}", color=_COLORS.get(line[0]), err=err)
+    if len(lines) > _MOST_IN_A_PLAN:
+        say(f"  and {len(lines) - _MOST_IN_A_PLAN:,} more", err=err)
     if lines or found.not_compared:
         say(f"  `composerkit diff {found.environment}` shows the details.", err=err)
     show_warnings(warning.message for warning in found.warnings)
@@ -96,6 +100,11 @@ def sections(found: Diff) -> Iterator[tuple[str, list[DagChange]]]:
     for title, indirect in (("DAGs whose file changed", False), ("DAGs whose own file did not change", True)):
         if dags := [dag for dag in found.dags if dag.indirect == indirect]:
             yield title, dags
+
+
+def worth_listing(dags: Sequence[DagChange]) -> list[DagChange]:
+    """An edit of shared code reaches hundreds of DAGs, whose list would bury it."""
+    return [dag for number, dag in enumerate(dags) if number < _MOST_DAGS or dag.is_reshaped or dag.next_runs]
 
 
 def notes(found: Diff) -> list[str]:
