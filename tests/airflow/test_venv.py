@@ -71,6 +71,21 @@ def test_a_conflict_is_explained_and_leaves_nothing(build, tmp_path):
     assert not list((tmp_path / "cache").glob("airflow/*/"))
 
 
+def test_a_package_that_does_not_build_is_named_with_what_needs_it(build, tmp_path):
+    files = {
+        "PKG-INFO": "Metadata-Version: 2.2\nName: core\nVersion: 2.5\n",
+        "pyproject.toml": '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]',
+        "backend.py": "import pkg_resources",
+    }
+    with zipfile.ZipFile(tmp_path / "wheels/core-2.5.zip", "w") as source:
+        for name, text in files.items():
+            source.writestr(f"core-2.5/{name}", text)
+    with pytest.raises(Failure, match=r"core==2\.5, needed by apache-airflow, has no wheel .*pkg_resources") as caught:
+        build(pins={"apache-airflow": "2.11.1"})
+    assert "Traceback" not in str(caught.value)
+    assert "pyproject" not in str(caught.value)
+
+
 def test_builders_at_the_same_time_build_once(build):
     notes, progress = [], Progress()
     progress.note = notes.append

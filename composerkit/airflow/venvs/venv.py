@@ -13,13 +13,14 @@ import msgspec
 from filelock import FileLock, Timeout
 
 from composerkit.airflow.settings import put_first, without_airflow
-from composerkit.airflow.venvs.packages import TOOLKIT, Recipe, cut_off
+from composerkit.airflow.venvs.packages import IMAGE_EXTRAS, TOOLKIT, Recipe, cut_off
 from composerkit.airflow.venvs.uv import index_environ, run_uv
 from composerkit.catalog.images import pin_lines
 from composerkit.core.data.cache import cache_folder
 from composerkit.core.data.files import write_lines
 from composerkit.core.errors import Failure
 from composerkit.core.progress import Progress
+from composerkit.core.wording import some
 
 FORMAT = 1
 KEEP_UNUSED_SECONDS = 30 * 86400
@@ -85,9 +86,12 @@ def _build(venv: Venv, recipe: Recipe, progress: Progress, pip_conf: Path | None
     def uv(*args: str | Path) -> None:
         done = run_uv(["pip", *args, "--python", venv.python, "--quiet"], pip_conf=pip_conf, cwd=cwd)
         if done.returncode:
-            raise Failure(f"Airflow {recipe.airflow} and the requirements could not be installed:\n{done.stderr}")
+            cause = _why_not_built(done.stderr, recipe.python, needed_by) or done.stderr
+            raise Failure(f"Airflow {recipe.airflow} and the requirements could not be installed:\n{cause}")
 
-    size = " with the image's packages (over a gigabyte)" if recipe.preinstalled else ""
+    needed_by: dict[str, str] = {}
+    is_large = recipe.preinstalled or set(IMAGE_EXTRAS) <= set(recipe.extras)
+    size = " with the image's packages (over a gigabyte)" if is_large else ""
     progress.note(f"Installing Airflow {recipe.airflow}{size}. Later runs reuse it")
     shutil.rmtree(venv.path, ignore_errors=True)
     try:
@@ -96,7 +100,7 @@ def _build(venv: Venv, recipe: Recipe, progress: Progress, pip_conf: Path | None
         airflow = f"apache-airflow[{','.join(recipe.extras)}]=={recipe.airflow}"
         # uv keeps the versions in an existing output file wherever they fit, as pip keeps what an image has installed.
         write_lines(picked, pin_lines(recipe.pins))
-        resolve = ("compile", wanted, "--output-file", picked, "--no-header", "--no-annotate")
+        resolve = ("compile", wanted, "--output-file", picked, "--no-header", "--annotation-style", "line")
         if not recipe.pins and (day := cut_off(recipe.airflow)):
             write_lines(wanted, [airflow])
             try:
@@ -107,7 +111,9 @@ def _build(venv: Venv, recipe: Recipe, progress: Progress, pip_conf: Path | None
                 progress.warn("the package index gives no upload dates, so Airflow gets today's dependencies.")
         write_lines(wanted, [airflow, *(TOOLKIT if recipe.fits_toolkit else ()), *recipe.requirements])
         uv(*resolve)
-        lines = picked.read_text(encoding="utf-8").splitlines()
+        annotated = (line.partition("# via ") for line in picked.read_text(encoding="utf-8").splitlines())
+        needed_by |= {line.strip(): parents for line, _, parents in annotated}
+        lines = list(needed_by)
         resolved = {line.split("==")[0].split(" @ ")[0] for line in lines}
         optional = {name: recipe.pins[name] for name in recipe.preinstalled if name not in resolved}
         while True:
@@ -128,6 +134,19 @@ def _build(venv: Venv, recipe: Recipe, progress: Progress, pip_conf: Path | None
     except BaseException:
         shutil.rmtree(venv.path, ignore_errors=True)
         raise
+
+
+def _why_not_built(said: str, python: str, needed_by: Mapping[str, str]) -> str | None:
+    """In place of the build's traceback, and of uv's advice, which is for a pyproject.toml."""
+    if not (failed := re.search(r"Failed to build `([\w.-]+==[^`]+)`", said)):
+        return None
+    last_words = said.partition("hint:")[0].strip().splitlines()[-1].strip()
+    parents = [name for name in needed_by.get(failed[1], "").split(", ") if name and not name.startswith("-")]
+    return (
+        f"{failed[1]}{f', needed by {some(parents)},' if parents else ''} has no wheel for Python {python}, "
+        f"and its build ended with: {last_words}\n"
+        "Require a version that has a wheel, or loosen the pin that holds it back."
+    )
 
 
 def _create(venv: Venv, python: str) -> None:
