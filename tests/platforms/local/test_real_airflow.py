@@ -179,12 +179,13 @@ def check_the_rest_client(up, airflow):
     runs = up.runs()
     assert [run.state for run in runs] == ["success", "success", "success", "failed"]
 
+    declared = {"batch": "500"} | {f"v{number}": "1" for number in range(8)}
     for value in ("first", "zwölf"):
         api.set_variable("a/b c", value)
-    assert api.variables() == {"batch": "500", "a/b c": "zwölf"}
+    assert api.variables() == declared | {"a/b c": "zwölf"}
     for _ in range(2):
         api.delete_variable("a/b c")
-    assert api.variables() == {"batch": "500"}
+    assert api.variables() == declared
 
 
 def test_two_workers_on_airflow_3_keep_a_run_on_its_release(project, tmp_path):
