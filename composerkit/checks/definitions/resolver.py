@@ -90,13 +90,19 @@ def _pins_in(text: str) -> dict[str, Pin]:
 def _reasoning(said: str) -> str:
     """The facts alone: less uv's conclusions, and its last steps, which call the image's pins what "you require"."""
     text = said[max(said.find("Because"), 0) :].partition(" hint:")[0]
-    text = re.sub(r"one of: (\S+) .*?(?=[,.] |, we| and | depends?| cannot|$)", r"\1 or another", text)
+    text = re.sub(r"one of: (\S+ .*?)(?=[,.] |, we| and | depends?| cannot|$)", _alternatives, text)
     text = re.sub(
         r" And because you require [^,]*, we can conclude that your requirements are unsatisfiable\.$", "", text
     )
     text = re.sub(r" and you require \S+, we can conclude that (?!.*ecause).*$", "", text)
     facts = re.split(r", we can conclude that .*?(?:\. (?:And because|Because) |$)", text.removeprefix("Because "))
     return _shortened(", and ".join(filter(None, facts)))
+
+
+def _alternatives(found: re.Match[str]) -> str:
+    """uv writes `a>=1,!=2` as two ranges."""
+    ranges = found[1].split()
+    return " or ".join(ranges) if len(ranges) <= 3 else f"{ranges[0]} or another range up to {ranges[-1]}"
 
 
 def _shortened(text: str) -> str:

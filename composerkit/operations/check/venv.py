@@ -56,7 +56,8 @@ def unusable_airflow(env: Environment) -> Finding | None:
         return error("no-airflow", advice, env.where("image"))
     if env.target.airflow < OLDEST_AIRFLOW:
         oldest = ".".join(map(str, OLDEST_AIRFLOW))
-        message = f"Airflow {env.target.airflow_version} is too old to install here. Use {oldest} or later."
+        advice = f"Use {oldest} or later. Until then, `deploy --skip-deep-check` ships without loading the DAGs."
+        message = f"Airflow {env.target.airflow_version} is too old to install here. {advice}"
         return error("airflow-too-old", message, env.where("image" if env.image else "airflow"))
     return None
 

@@ -81,7 +81,7 @@ def show_release(detail: ReleaseDetail, *, verbose: bool) -> None:
 def _show_owner(owner: OwnerStatus, verbose: bool) -> None:
     if live := owner.live:
         commit = f", commit {owner.origin}" if owner.origin else ""
-        made = f"{live.kind} by {live.actor} at {utc(live.time)}"
+        made = f"{_kind(live)}, by {live.actor} at {utc(live.time)}"
         say(f"{owner.owner}: release {live.number}{commit}, {counted(owner.files, 'file')} ({made})")
         if owner.verified is False:
             say("  No deploy has verified that Airflow parses this release.", color="yellow")
@@ -107,10 +107,14 @@ def _number(event: Event) -> str | Styled:
     return Styled(f"{event.release.number}*", "green") if event.live else str(event.release.number)
 
 
+def _kind(release: Release) -> str:
+    if not release.by_deploy:
+        return release.kind
+    return "deploy" if release.kind == "sync" else f"{release.kind} by deploy"
+
+
 def _action(event: Event) -> str:
-    action = event.action
-    if event.release and event.release.by_deploy:
-        action = "deploy" if action == "sync" else f"{action} by deploy"
+    action = _kind(event.release) if event.release else event.action
     if event.release and event.release.partial:
         action += " (partial)"
     if not event.finished:
