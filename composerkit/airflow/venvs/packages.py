@@ -32,7 +32,7 @@ ON_MENTION = {
 # These have to be compiled. PyMySQL, which the images also have, stands in for the first.
 NO_WHEEL = ("mysqlclient", "dbt-core-experimental-parser")
 
-_PROVIDER = "apache-airflow-providers-"
+PROVIDER = "apache-airflow-providers-"
 _WITH_AIRFLOW = """
     airflow attr attrs certifi click croniter cryptography dateutil dill httpx jinja2 jsonschema jwt markupsafe
     packaging pendulum psutil requests rich six slugify sqlalchemy sqlparse tabulate tenacity typing_extensions urllib3
@@ -136,7 +136,7 @@ def imported_packages(text: str) -> Iterator[str]:
 
 
 def _providers_in(packages: Iterable[str]) -> set[str]:
-    return {f".{name.removeprefix(_PROVIDER).replace('-', '.')}." for name in packages if name.startswith(_PROVIDER)}
+    return {f".{name.removeprefix(PROVIDER).replace('-', '.')}." for name in packages if name.startswith(PROVIDER)}
 
 
 def _modules_of(packages: Iterable[str]) -> set[str]:
@@ -144,7 +144,7 @@ def _modules_of(packages: Iterable[str]) -> set[str]:
     found = set()
     for package in packages:
         found.update(_MODULES.get(package, "").split())
-        words = [] if package.startswith(_PROVIDER) else package.split("-")
+        words = [] if package.startswith(PROVIDER) else package.split("-")
         for start, end in combinations(range(len(words) + 1), 2):
             for name in ("_".join(words[start:end]), "".join(words[start:end])):
                 found |= {name, name.removeprefix("py")}

@@ -2,11 +2,11 @@
 
 import re
 
+from composerkit.airflow.venvs.packages import PROVIDER
 from composerkit.definitions import Environment
 from composerkit.definitions.requirements.image import image_list
 from composerkit.definitions.requirements.reader import read_requirements
 
-_PREFIX = "apache-airflow-providers-"
 # A name that is not listed may be a slip, and must not become a requirement that anybody could publish.
 _KNOWN = """
 airbyte alibaba amazon apache-beam apache-cassandra apache-drill apache-druid apache-flink apache-hdfs apache-hive
@@ -24,7 +24,7 @@ _WITH_AIRFLOW_3 = ("common-compat", "common-io", "common-sql", "smtp", "standard
 
 def package_of(module: str) -> str | None:
     starts = ((name, f"airflow.providers.{name.replace('-', '.')}.") for name in _KNOWN.split())
-    return next((_PREFIX + name for name, start in starts if f"{module}.".startswith(start)), None)
+    return next((PROVIDER + name for name, start in starts if f"{module}.".startswith(start)), None)
 
 
 def packages_in(env: Environment) -> set[str] | None:
@@ -34,4 +34,4 @@ def packages_in(env: Environment) -> set[str] | None:
         return None
     extras = re.findall(r"[a-z][\w.-]+", required.get("apache-airflow", "").partition("]")[0])
     names = (*(_WITH_AIRFLOW_3 if env.target.airflow >= (3,) else _WITH_AIRFLOW_2), *extras)
-    return {*pins, *required, *(_PREFIX + re.sub(r"[._]", "-", name) for name in names)}
+    return {*pins, *required, *(PROVIDER + re.sub(r"[._]", "-", name) for name in names)}

@@ -24,7 +24,7 @@ from composerkit.releases.packs.unpacking import read_files
 from composerkit.releases.view import BucketView, matches
 from composerkit.sources.content import held_file
 from composerkit.sources.git.checkout import has_commit, tracked
-from composerkit.sources.git.export import export, merge_base
+from composerkit.sources.git.export import export
 from composerkit.sources.model import Content, SourceFile, Tree
 from composerkit.sources.scan import scan
 from composerkit.storage.base import Store
@@ -48,9 +48,8 @@ def working_tree(env: Environment, name: str = "the working tree", tree: Tree | 
     return Side(name, env, with_requirements(env, tree))
 
 
-def commit_side(new: Side, ref: str, scratch: Path) -> Side:
+def commit_side(new: Side, commit: str, scratch: Path) -> Side:
     """What git does not hold is taken from the working tree."""
-    commit = merge_base(new.env.root, ref)
     name = f"commit {commit[:8]}"
     try:
         env = _definition_at(new.env, commit, scratch)

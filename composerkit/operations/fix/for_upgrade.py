@@ -19,6 +19,7 @@ from composerkit.operations.env.upgrade import targets
 from composerkit.operations.fix.definition import add_providers, keep_behaviour, move_options
 from composerkit.operations.fix.draft import Draft
 from composerkit.operations.fix.operation import Fix, FixPlan, peers_in
+from composerkit.sources.git.export import merge_base
 
 
 class FixedForUpgrade(Struct, frozen=True):
@@ -93,7 +94,7 @@ class FixForUpgrade(Fix[FixedForUpgrade]):
     def _compare(self, old: Load | None, after: Environment) -> tuple[Load, Load, Diff]:
         side, progress = working_tree(after), self.context.progress
         with scratch_folder() as folder:
-            old = old or load(commit_side(side, "HEAD", folder), Neighbours(), progress)
+            old = old or load(commit_side(side, merge_base(after.root, "HEAD"), folder), Neighbours(), progress)
             new = load(side, Neighbours(), progress)
             return old, new, diff_loads(old, new, Neighbours(), previews=False)
 

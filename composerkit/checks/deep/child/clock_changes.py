@@ -24,7 +24,7 @@ def zone_named(name: str) -> tzinfo | None:
 
 
 @cache
-def clock_changes(zone_name: str, start: date, days: int = 366) -> list[ClockChange]:
+def clock_changes(zone_name: str, start: date) -> list[ClockChange]:
     if (zone := zone_named(zone_name)) is None:
         return []
 
@@ -32,7 +32,7 @@ def clock_changes(zone_name: str, start: date, days: int = 366) -> list[ClockCha
         return instant.astimezone(zone).utcoffset() or timedelta()
 
     changes = []
-    for number in range(days):
+    for number in range(366):
         at = datetime(start.year, start.month, start.day, tzinfo=UTC) + timedelta(days=number)
         before, after = offset(at), offset(at + timedelta(days=1))
         if before != after:

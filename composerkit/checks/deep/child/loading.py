@@ -19,7 +19,8 @@ from .previews import describe_dag
 from .reads.unseen import untraced
 from .rehearsal.aspects import not_rehearsed, rehearse
 from .rehearsal.description.steady import hold_still
-from .rehearsal.templates.rendering import rendered_fields
+from .rehearsal.templates.rendering import render
+from .rehearsal.templates.runs import runs_of
 from .storing import check_storable
 from .watching import ImportWatcher
 
@@ -82,7 +83,7 @@ def warm_up(scratch: Path, *, with_plugins: bool) -> None:
         for dag in DagBag(str(scratch / "warm_up.py")).dags.values():
             describe_dag(dag, scheduled := _as_scheduled(dag), None)
             if with_plugins:  # whose macros this loads
-                rendered_fields(dag.get_task("second"), scheduled)
+                render(dag.get_task("second"), runs_of(scheduled)[0])
     gc.freeze()
 
 

@@ -18,7 +18,7 @@ class ImportWatcher:
     """Airflow keeps only the text of a failure, and in a form that differs between versions."""
 
     def __init__(self, root: Path) -> None:
-        self.root = self._prefix = f"{root}{os.sep}"
+        self.root = f"{root}{os.sep}"
         self._read: set[str] = set()
         self._read_all = False
         self._in_user_code = 0
@@ -50,11 +50,11 @@ class ImportWatcher:
             "text": text,
             "frame": self.first_own(reversed(frames)),
             "missing_module": module,
-            "clash": clash_behind(problem, self._prefix),
+            "clash": clash_behind(problem, self.root),
         }
 
     def first_own(self, frames: Iterable[Frame]) -> Frame | None:
-        return next((frame for frame in frames if frame[0].startswith(self._prefix)), None)
+        return next((frame for frame in frames if frame[0].startswith(self.root)), None)
 
     def variables_read(self) -> list[str] | None:
         """None if any may have been read."""
@@ -71,7 +71,7 @@ class ImportWatcher:
 
         def exec_module(loader: object, module: Any) -> Any:
             path = str(getattr(module, "__file__", ""))
-            if not path.startswith(self._prefix):
+            if not path.startswith(self.root):
                 return run(loader, module)
             if self.stack_file is not None:
                 # Airflow 3 sets a handler that returns to the faulty instruction for ever.

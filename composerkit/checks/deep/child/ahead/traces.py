@@ -9,6 +9,8 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from importlib.util import resolve_name
 
+from ..rehearsal.code.flow import local_name
+
 _LIBRARIES = "__future__ airflow dataclasses datetime json logging math os pathlib pendulum textwrap typing yaml"
 _BUILDERS = re.compile(r"\w+(Operator|Sensor|Exception)")
 _AIRFLOWS = """DAG dag task task_group TaskGroup TriggerRule Label Param Dataset Asset Variable AirflowPlugin chain
@@ -79,7 +81,7 @@ def read_module(tree: ast.Module, package: str) -> Module:
             case ast.Assign(value=ast.Attribute(attr=name)) if name not in _PLAIN and not name.isupper():
                 block.changes_more = True  # a plain name now holds what may be a library's
             case ast.Import(names=names):
-                module.imports += [(each.asname or each.name.partition(".")[0], each.name, "") for each in names]
+                module.imports += [(local_name(each), each.name, "") for each in names]
             case ast.ImportFrom(module=name, names=names, level=level):
                 origin = resolve_name("." * level + (name or ""), package)
                 module.imports += [(each.asname or each.name, origin, each.name) for each in names]

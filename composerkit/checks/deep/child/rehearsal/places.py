@@ -1,14 +1,13 @@
 """Which of the user's lines holds a text or a name that a task was given."""
 
 import ast
-import linecache
 import os
-import zipfile
 from collections.abc import Collection
 from functools import cache
 from typing import Any
 
 from ..watching import Frame, ImportWatcher
+from .code.flow import lines_of, tree_of
 from .subject import Subject
 
 _LONGEST_TEMPLATE = 1_000_000
@@ -28,7 +27,7 @@ def string_in_code(subject: Subject, source: str, line: int, word: str) -> Frame
     wanted = "".join(source.splitlines()[line - 1 : line]).strip()
 
     def line_of(path: str, node: Any) -> Frame:
-        lines = _lines(path)[node.lineno - 1 : node.end_lineno]
+        lines = lines_of(path)[node.lineno - 1 : node.end_lineno]
         offsets = (n for text in (wanted, word) if text for n, each in enumerate(lines) if text in each)
         return path, node.lineno + next(offsets, 0)
 
@@ -51,7 +50,7 @@ def string_in_code(subject: Subject, source: str, line: int, word: str) -> Frame
 def _opened_by_text(watcher: ImportWatcher) -> dict[str, str]:
     """DAG files often read their SQL as they load, and hand a task the text."""
     files = [path for path in sorted(watcher.opened, reverse=True) if not path.endswith(".py") and os.path.isfile(path)]
-    return {"".join(_lines(path)).rstrip(): path for path in files if 0 < os.path.getsize(path) < _LONGEST_TEMPLATE}
+    return {"".join(lines_of(path)).rstrip(): path for path in files if 0 < os.path.getsize(path) < _LONGEST_TEMPLATE}
 
 
 @cache
@@ -62,18 +61,6 @@ def _calls_at(path: str, number: int) -> list[ast.Call]:
 
 
 @cache
-def _lines(path: str) -> list[str]:
-    archive, is_zipped, member = path.partition(".zip/")
-    if not is_zipped or not zipfile.is_zipfile(f"{archive}.zip"):
-        return linecache.getlines(path)
-    return zipfile.Path(f"{archive}.zip", member).read_bytes().decode("utf-8-sig", "replace").splitlines(keepends=True)
-
-
-@cache
 def _nodes(path: str) -> list[ast.AST]:
-    try:
-        return [
-            node for node in ast.walk(ast.parse("".join(_lines(path)))) if isinstance(node, ast.Call | ast.Constant)
-        ]
-    except (SyntaxError, ValueError, OSError):
-        return []
+    tree = tree_of(path)
+    return [node for node in ast.walk(tree) if isinstance(node, ast.Call | ast.Constant)] if tree else []

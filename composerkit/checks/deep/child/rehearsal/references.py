@@ -7,7 +7,7 @@ from typing import Any
 from ..watching import Frame
 from .code.calls import bases_of, operator_class
 from .places import call_naming
-from .subject import Fault, Subject
+from .subject import Fault, Subject, is_mapped
 from .templates.placeholders import is_unknown
 from .templates.rendering import mapped_fields
 
@@ -32,7 +32,7 @@ def note_references(subject: Subject) -> Iterable[Fault]:
     task = subject.task
     kinds = bases_of(task)
     if kinds & {"TriggerDagRunOperator", "ExternalTaskMarker", "ExternalTaskSensor"}:
-        for fields in mapped_fields(task) if hasattr(task, "partial_kwargs") else [vars(task)]:
+        for fields in mapped_fields(task) if is_mapped(task) else [vars(task)]:
             _note_targets(subject, kinds, fields)
     return ()
 
@@ -50,7 +50,7 @@ def _note_targets(subject: Subject, kinds: set[str], fields: dict[str, Any]) -> 
         delta = fields.get("execution_delta") or timedelta()
         # A subclass or a function may choose any date, and so may the run that a mapped task is left to.
         is_plain = operator_class(task).__module__.startswith("airflow.") and not fields.get("execution_date_fn")
-        is_plain = is_plain and not hasattr(task, "partial_kwargs")
+        is_plain = is_plain and not is_mapped(task)
         seconds = delta.total_seconds() if is_plain and isinstance(delta, timedelta) else None
         groups = [fields.get("external_task_group_id")]
         _note(subject, None, "waits for", fields.get("external_dag_id"), tasks, groups, seconds)

@@ -16,6 +16,7 @@ try:
 except ImportError:
     from airflow.utils.context import KNOWN_CONTEXT_KEYS
 
+ISOLATED = "_BasePythonVirtualenvOperator"  # the base of the operators that run their callable in another interpreter
 _ONLY_LISTED = AFTER_A_FAILURE | ({"test_mode"} if IS_AIRFLOW_3 else set())
 _MAY_BE_THERE = {*KNOWN_CONTEXT_KEYS, "templates_dict"} - _ONLY_LISTED
 _DATED = {
@@ -76,7 +77,7 @@ def call_of(task: Any) -> Call | None:
         else:
             named = _keys(given["op_kwargs"] if isinstance(given, dict) else None) if "op_kwargs" in mapped else named
             count = _length(given["op_args"] if isinstance(given, dict) else None) if "op_args" in mapped else count
-    return Call(function, count, named, "_BasePythonVirtualenvOperator" in bases)
+    return Call(function, count, named, ISOLATED in bases)
 
 
 def _keys(given: Any) -> frozenset[str] | None:

@@ -2,11 +2,10 @@
 
 import ast
 from collections.abc import Iterator
-from difflib import get_close_matches
 from typing import Any
 
 from ...watching import Frame
-from ..subject import Fault
+from ..subject import Fault, did_you_mean
 from .flow import Runs
 from .values import Scope
 
@@ -36,10 +35,9 @@ def _texts(node: ast.expr, scope: Scope, runs: Runs) -> Iterator[Choice]:
 
 
 def branch_faults(dag: Any, choices: list[Choice]) -> Iterator[Fault]:
-    known = sorted({*dag.task_ids, *filter(None, dag.task_group.get_task_group_dict())})
+    known = {*dag.task_ids, *filter(None, dag.task_group.get_task_group_dict())}
     for name, place, runs in choices:
         if name not in known:
-            near = [full for full in known if full.endswith(f".{name}")] or get_close_matches(name, known, n=1)
-            hint = f" Did you mean `{near[0]}`?" if near else ""
+            hint = did_you_mean(name, known, cutoff=0.6)
             message = f"It branches to task `{name}`, which its DAG does not have.{hint}"
             yield Fault("missing-task", runs.severity, message, place)

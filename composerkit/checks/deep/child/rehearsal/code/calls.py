@@ -11,6 +11,7 @@ from importlib.machinery import ModuleSpec
 from types import FunctionType, MethodType
 from typing import Any
 
+from ..subject import is_mapped
 from .flow import Function, Runs, may_skip, node_of, steps
 from .modules import Missing, find_module
 from .values import Context, Instance, Method, Scope, Written, is_class, is_context, module_scope
@@ -70,7 +71,7 @@ class Reached:
 
 
 def operator_class(task: Any) -> type:
-    return task.operator_class if hasattr(task, "partial_kwargs") else type(task)
+    return task.operator_class if is_mapped(task) else type(task)
 
 
 def bases_of(task: Any) -> set[str]:

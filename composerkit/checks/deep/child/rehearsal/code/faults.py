@@ -19,7 +19,7 @@ from ...watching import Frame
 from ..references import PULLS_ITS_OWN, note_pull
 from ..subject import Fault, Subject
 from ..templates.runs import record_classes, why_not_loaded
-from .arguments import argument_faults, call_of, name_of, undated_runs, why_absent
+from .arguments import ISOLATED, argument_faults, call_of, name_of, undated_runs, why_absent
 from .branches import Choice, branch_faults, returned_texts
 from .calls import Entry, Reached, bases_of, entries, field, opens_a_session, operator_class, reached_from
 from .flow import Runs
@@ -27,7 +27,6 @@ from .imports import as_import, changes_the_path, import_faults, isolated_faults
 from .signatures import keywords_of, refusal, refusal_by_own_code
 from .values import Context, Method, Scope, is_context
 
-_ISOLATED = "_BasePythonVirtualenvOperator"
 _BRANCHING = {"BranchMixIn", "BranchPythonOperator"}
 _NO_DATABASE = "Use the context, the Task SDK or Airflow's REST API."
 # What Airflow 2's database rows offered. Airflow 3 gives a task plain records in their place.
@@ -72,7 +71,7 @@ def code_faults(subject: Subject) -> Iterator[Fault]:
     holder = subject.dag if task is None else task
     # An operator with an `execute` of its own may pass its callable anything. Some send it to a container.
     is_called_here = (
-        not call.isolated if call else "PythonOperator" in (bases := bases_of(holder)) and _ISOLATED not in bases
+        not call.isolated if call else "PythonOperator" in (bases := bases_of(holder)) and ISOLATED not in bases
     )
     named = call.named if call else None if is_called_here else frozenset[str]()
     here = [entry for entry in entries(holder) if entry.role != "python_callable" or is_called_here]

@@ -3,6 +3,7 @@
 import ast
 import linecache
 import re
+import zipfile
 from collections.abc import Iterable, Iterator
 from enum import IntEnum
 from functools import cache
@@ -28,17 +29,30 @@ class Runs(IntEnum):
         return "error" if self == Runs.ALWAYS else "warning"
 
 
+def local_name(alias: ast.alias) -> str:
+    return alias.asname or alias.name.partition(".")[0]
+
+
+@cache
+def lines_of(path: str) -> list[str]:
+    """Also of a module in a zip file. Empty if it cannot be read."""
+    archive, is_zipped, name = path.partition(".zip/")
+    if not is_zipped or not zipfile.is_zipfile(f"{archive}.zip"):
+        return linecache.getlines(path)
+    member = zipfile.Path(f"{archive}.zip", name)
+    return member.read_bytes().decode("utf-8-sig", "replace").splitlines(keepends=True) if member.is_file() else []
+
+
 @cache
 def tree_of(path: str) -> ast.Module | None:
     try:
-        return ast.parse("".join(linecache.getlines(path)))
+        return ast.parse("".join(lines_of(path)))
     except (SyntaxError, ValueError):
         return None
 
 
 def node_of(function: FunctionType) -> Function | None:
     code = function.__code__
-    linecache.lazycache(code.co_filename, function.__globals__)  # for a module in a zip file
     found = _functions_in(code.co_filename).get((code.co_name, code.co_firstlineno), [])
     return found[0] if len(found) == 1 else None  # two lambdas on one line cannot be told apart
 

@@ -13,7 +13,7 @@ from types import CodeType, ModuleType
 from typing import Any
 
 from ...versions import IS_AIRFLOW_3
-from ..subject import Fault
+from ..subject import Fault, is_mapped
 from .calls import bases_of, field, operator_class
 from .flow import Function, Runs, node_of, steps
 from .modules import Missing, find_module
@@ -114,7 +114,7 @@ def isolated_faults(task: Any, function: Any, root: str) -> Iterator[Fault]:
             yield Fault("task-import", runs.severity, message, (file, step.lineno))
     # What a requirement brings with it, or what another interpreter has, cannot be told from here.
     is_new = "PythonVirtualenvOperator" in bases_of(task)
-    if not is_new or hasattr(task, "partial_kwargs") or field(task, "env_vars") or field(task, "python_version"):
+    if not is_new or is_mapped(task) or field(task, "env_vars") or field(task, "python_version"):
         return
     if set(field(task, "requirements") or ()) - _INSTALLED or changes_the_path(node):
         return

@@ -11,7 +11,7 @@ from importlib.machinery import ModuleSpec
 from types import FunctionType, MemberDescriptorType, ModuleType
 from typing import Any
 
-from .flow import Function, steps, tree_of
+from .flow import Function, local_name, steps, tree_of
 from .modules import Missing, find_module
 
 
@@ -79,10 +79,10 @@ class Scope:
             case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
                 return Written(binding, self)
             case ast.Import(names=aliases):
-                alias = next(each for each in aliases if _local(each) == name)
+                alias = next(each for each in aliases if local_name(each) == name)
                 return self._module(alias.name if alias.asname else name)
             case ast.ImportFrom(names=aliases):
-                alias = next(each for each in aliases if _local(each) == name)
+                alias = next(each for each in aliases if local_name(each) == name)
                 return self.attribute(self._module(self.source_of(binding)), alias.name)
         return None
 
@@ -187,7 +187,7 @@ def bindings_in(scope: Function | ast.Module) -> dict[str, list[ast.AST]]:
             found.setdefault(node.id, []).append(assigned.get(node, node))
         elif isinstance(node, ast.Import | ast.ImportFrom):
             for alias in node.names:
-                found.setdefault(_local(alias), []).append(node)
+                found.setdefault(local_name(alias), []).append(node)
         elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef | ast.ExceptHandler) and node.name:
             found.setdefault(node.name, []).append(node)
     return found
@@ -203,7 +203,3 @@ def is_class(value: Any) -> bool:
 
 def _static(owner: Any, name: str) -> Any:
     return inspect.getattr_static(owner, name, None)
-
-
-def _local(alias: ast.alias) -> str:
-    return alias.asname or alias.name.partition(".")[0]

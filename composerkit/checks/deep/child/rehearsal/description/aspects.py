@@ -12,7 +12,7 @@ from typing import Any
 from ...previews import describe_dag, in_utc
 from ..code.calls import Entry, entries, field, operator_class
 from ..code.values import Instance, Method
-from ..subject import Fault, Subject
+from ..subject import Fault, Subject, is_mapped
 from ..templates.placeholders import OPEN
 from ..templates.rendering import render
 from ..templates.runs import Run
@@ -158,7 +158,7 @@ def _given(task: Any) -> list[str]:
 
 
 def _arguments(task: Any) -> dict[str, Any]:
-    held = task.partial_kwargs if hasattr(task, "partial_kwargs") else vars(task)
+    held = task.partial_kwargs if is_mapped(task) else vars(task)
     left_out = {*_of_every_operator(), *_NOT_ARGUMENTS, *task.template_fields}
     left_out |= {f"_unrendered_{name}" for name in task.template_fields}
     own = _of_its_class(operator_class(task)) | held
@@ -179,7 +179,7 @@ def _arguments(task: Any) -> dict[str, Any]:
     rule = field(task, "weight_rule")
     own["weight_rule"] = (str(getattr(rule, "value", rule)) if isinstance(rule, str) else type(rule).__name__).lower()
     own["weight_rule"] = own["weight_rule"].strip("_").removesuffix("priorityweightstrategy")
-    if hasattr(task, "partial_kwargs"):
+    if is_mapped(task):
         own["expand"] = task._get_specified_expand_input().value
     if (group := task.get_closest_mapped_task_group()) is not None:
         own["expand of its group"] = group._expand_input.value

@@ -7,7 +7,7 @@ from functools import cached_property
 from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any
 
-from ..code.flow import node_of
+from ..code.flow import local_name, node_of
 from ..code.values import Context, Instance, Method, Scope, Written, bindings_in
 from .values import OWNERS_OF_METHODS, as_text, plain
 
@@ -61,7 +61,7 @@ class Shape(ast.NodeTransformer):
                 for alias in node.names:
                     module = scope.source_of(node) if isinstance(node, ast.ImportFrom) else alias.name
                     if (top := sys.modules.get(module.partition(".")[0])) and not self._is_own(top):
-                        found.imported.add((scope.file, alias.asname or alias.name.partition(".")[0]))
+                        found.imported.add((scope.file, local_name(alias)))
 
     def visit_FunctionDef(self, node: ast.FunctionDef) -> Any:
         if node.lineno == getattr(self._scope.node, "lineno", None):

@@ -5,7 +5,6 @@ import re
 import traceback
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from difflib import get_close_matches
 from types import ModuleType
 from typing import Any
 
@@ -18,7 +17,7 @@ from ...versions import IS_AIRFLOW_2, REMOVED_KEYS
 from ...watching import Frame
 from ..places import string_in_code
 from ..references import PULLS_ITS_OWN, note_pull
-from ..subject import Fault, NotChecked, Subject
+from ..subject import Fault, NotChecked, Subject, did_you_mean
 from .placeholders import Instance, template_lines
 from .rendering import Failure, Rendering, render, template_files, undefined_in
 from .runs import Run, context_for, runs_of
@@ -158,17 +157,12 @@ def _undefined(subject: Subject, what: str, undefined: Any, context: dict[str, A
     elif isinstance(owner, dict) and owner.keys() == context["params"].keys():
         full, known, advice = f"params.{name}", owner, " Declare it in `params`."
     else:
-        hint = _near(name, owner if isinstance(owner, dict) else dir(owner))
+        hint = did_you_mean(name, owner if isinstance(owner, dict) else dir(owner))
         return f"{what} fails: {_sentence(undefined._undefined_message)}{hint}", ""
-    advice = _near(name, known) or advice
+    advice = did_you_mean(name, known) or advice
     if name in REMOVED_KEYS and not IS_AIRFLOW_2 and not full.startswith(("params.", "macros.")):
         advice = _removal(name)
     return f"{what} uses `{full}`, which is not defined.{advice}", full
-
-
-def _near(name: str, known: Iterable[Any]) -> str:
-    near = get_close_matches(name, sorted(map(str, known)), n=1, cutoff=0.75)
-    return f" Did you mean `{near[0]}`?" if near else ""
 
 
 def _sentence(text: str) -> str:

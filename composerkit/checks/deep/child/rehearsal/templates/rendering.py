@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import datetime
 from functools import partial
 from typing import Any
 
@@ -11,9 +10,10 @@ import jinja2
 from airflow import DAG
 
 from ...versions import IS_AIRFLOW_2
+from ..subject import is_mapped
 from .fence import Outside, fenced
 from .placeholders import Path, Placeholder, Pull, accept_placeholders, is_unknown
-from .runs import MOMENT, Run, context_for, runs_of
+from .runs import Run, context_for
 from .written import with_its_files
 
 MOST_PATHS = 24  # through one template's conditions
@@ -56,11 +56,6 @@ def watch_template_files() -> None:
         return found
 
     jinja2.FileSystemLoader.get_source = get_source  # type: ignore[method-assign, assignment]
-
-
-def rendered_fields(task: Any, scheduled: Any, moment: datetime = MOMENT) -> list[dict[str, Any]]:
-    """For the DAG's first run from `moment`. A template that fails stays as it is written."""
-    return render(task, runs_of(scheduled, moment)[0], _as_json).fields
 
 
 def render(task: Any, run: Run, keep: Callable[[Any], Any] = lambda value: None) -> Rendering:
@@ -230,7 +225,7 @@ def placeholder_for(value: Any) -> Placeholder:
 
 def _instances(task: Any, rendering: Rendering) -> Iterator[Any]:
     """Copies to render: one for each value that a mapped task is known to get."""
-    if not hasattr(task, "partial_kwargs"):
+    if not is_mapped(task):
         yield task.prepare_for_execution()
         return
     for mapped in _mapped_arguments(task._get_specified_expand_input().value):
@@ -252,7 +247,7 @@ def mapped_fields(task: Any) -> list[dict[str, Any]]:
 
 
 def _gets_params_from_a_run(task: Any) -> bool:
-    if not hasattr(task, "partial_kwargs") or hasattr(task, "op_kwargs_expand_input"):
+    if not is_mapped(task) or hasattr(task, "op_kwargs_expand_input"):
         return False
     each = _mapped_arguments(task.expand_input.value)
     return any(not mapped or comes_from_a_run(given := mapped.get("params")) or is_unknown(given) for mapped in each)
@@ -285,17 +280,3 @@ def _mapped_arguments(expanded: Any) -> list[dict[str, Any]]:
     lists = {name: choices(values) for name, values in expanded.items()}
     count = min(max(map(len, lists.values())), MOST_MAPPED) if all(map(len, lists.values())) else 0
     return [{name: values[index % len(values)] for name, values in lists.items()} for index in range(count)]
-
-
-def _as_json(value: Any, depth: int = 20) -> Any:
-    if value is None or isinstance(value, str | bool | int):
-        return value
-    if depth and isinstance(value, Mapping):
-        return {str(key): _as_json(item, depth - 1) for key, item in value.items()}
-    if depth and isinstance(value, list | tuple | set | frozenset):
-        items = [_as_json(item, depth - 1) for item in value]
-        return sorted(items, key=str) if isinstance(value, set | frozenset) else items
-    if depth and not isinstance(value, Placeholder | jinja2.Undefined) and hasattr(value, "template_fields"):
-        return {name: _as_json(getattr(value, name, None), depth - 1) for name in value.template_fields}
-    text = str(value)
-    return f"<{type(value).__name__}>" if " at 0x" in text else text

@@ -36,9 +36,9 @@ class Run:
         return _from_date(self.date)
 
 
-def runs_of(scheduled: Any, moment: datetime = MOMENT) -> list[Run]:
+def runs_of(scheduled: Any) -> list[Run]:
     """The usual run first. On Airflow 3, a second one may follow that has no date."""
-    at, timetable = in_utc(moment), scheduled.timetable
+    at, timetable = in_utc(MOMENT), scheduled.timetable
     kinds = {kind.__name__.replace("Dataset", "Asset") for kind in type(timetable).__mro__}
     if "AssetTriggeredTimetable" in kinds and "AssetOrTimeSchedule" not in kinds:
         return [Run("asset", at, at, (at, at)) if IS_AIRFLOW_2 else Run("asset", at)]
