@@ -3,11 +3,14 @@
 They are read and never run, since a file that Airflow does not load may be a script that does real work.
 """
 
+import re
 import zlib
 from collections.abc import Iterator
 from io import BytesIO
 from zipfile import BadZipFile, ZipFile
 
+from composerkit.airflow.venvs.packages import imported_packages
+from composerkit.checks.analysis.imports import module_name
 from composerkit.checks.dags.discovery import Files, airflow_version, dialect_of, loadable_files
 from composerkit.checks.dags.ignore import IgnoreFiles
 from composerkit.checks.dags.program import FactCache, Program
@@ -18,6 +21,7 @@ from composerkit.sources.model import SourceFile
 
 _READS_ALL_OF_A_ZIP = (3, 4, 0)
 _LARGEST_MEMBER = 2_000_000
+_RELATIVE = re.compile(r"from[ \t]*\.")
 _SAFE_MODE = "safe mode skips a file that lacks the word `airflow` or `dag`. Add a comment such as `# Airflow DAG`."
 
 
@@ -40,7 +44,18 @@ def unloaded_findings(program: Program, env: Environment, cache: FactCache) -> I
 
 def _passed_over(program: Program, names: list[str], cache: FactCache) -> list[str]:
     unused = {name for name in names if name.endswith(".py") and name not in program.modules}
-    return sorted(filter(Program(program.files, unused, cache).builds_a_dag, unused))
+    own = {module.partition(".")[0] for module in map(module_name, program.files) if module}
+    suspects = {
+        name for name in unused if _may_build_a_dag(program.files[name].read().decode("utf-8-sig", "replace"), own)
+    }
+    return sorted(filter(Program(program.files, suspects, cache).builds_a_dag, suspects))
+
+
+def _may_build_a_dag(text: str, own_packages: set[str]) -> bool:
+    """By a name that has the word in it, or through the project's modules. This spares parsing all the others."""
+    if "import" not in text:
+        return False
+    return "dag" in text.lower() or bool(_RELATIVE.search(text)) or not own_packages.isdisjoint(imported_packages(text))
 
 
 def _members(archive: SourceFile) -> Files:
