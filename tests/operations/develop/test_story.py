@@ -165,6 +165,7 @@ def it_is_run(project):
     assert out.endswith("result: success\n")
     assert out.count("Returned value was: 4") == 1
     assert "north data" not in out
+    assert "DagRun Finished" not in out
     assert not (project.root / "loaded").exists()
     assert "Nothing ran" in spawned(project, *run, "--date", "2020-01-01", code=1)[1]
     project.write({"flows/other.py": None, "flows/sales.py": SALES})

@@ -15,6 +15,17 @@ from pathlib import Path
 from types import TracebackType
 from typing import Any
 
+# These log Airflow's bookkeeping, and call the run a success when its one task has failed.
+_BOOKKEEPING = (
+    "airflow.api_fastapi",
+    "airflow.dag_processing",
+    "airflow.models.dag",
+    "airflow.models.dagbag",
+    "airflow.models.dagrun",
+    "airflow.sdk.definitions.dag",
+    "airflow.serialization",
+)
+
 
 def find(module: str, name: str, *older: str) -> Any:
     try:
@@ -23,6 +34,18 @@ def find(module: str, name: str, *older: str) -> Any:
         if not older:
             raise
         return find(older[0], name, *older[1:])
+
+
+def start_airflow_quietly() -> None:
+    """Airflow 3.1 and later take their loggers' levels from an option, which the project may have set itself."""
+    option = "AIRFLOW__LOGGING__NAMESPACE_LEVELS"
+    is_theirs = option in os.environ
+    os.environ.setdefault(option, " ".join(f"{name}=WARNING" for name in _BOOKKEEPING))
+    importlib.import_module("airflow")
+    if not is_theirs:
+        del os.environ[option]
+        for name in _BOOKKEEPING:
+            logging.getLogger(name).setLevel(logging.WARNING)
 
 
 def own_frame(problem: BaseException, files: dict[str, str]) -> TracebackType | None:
@@ -42,6 +65,7 @@ class Run:
 
     def report(self) -> dict[str, Any]:
         job = self.job
+        start_airflow_quietly()
         bag_class = find("airflow.dag_processing.dagbag", "DagBag", "airflow.models.dagbag")
         from airflow import plugins_manager, settings
 
