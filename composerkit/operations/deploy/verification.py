@@ -114,8 +114,8 @@ class Verification:
             verdict = replace(self._verdict, pending=[])
             if self._seen and verdict.replaced_by is None:
                 verdict.proof, verdict.unproven = self._proofs.evidence(self._seen, self._new_code)
-                if not self._expected.imported and (hidden := self._perhaps_hidden(self._seen, verdict)):
-                    verdict.proof, verdict.unproven = None, sorted({*verdict.unproven, *hidden})
+                if not self._expected.imported and (unseen := self._perhaps_unparsed(self._seen, verdict)):
+                    verdict.proof, verdict.unproven = None, sorted({*verdict.unproven, *unseen})
             return verdict
         verdict = DeployVerdict(
             pending=list(unparsed.pending) or sorted(self._expected.ids_by_file()) or [ANY_FILE],
@@ -127,10 +127,24 @@ class Verification:
                 self._perhaps_hidden(self._seen, verdict)
         return verdict
 
+    def _silent(self, seen: ParseSnapshot) -> list[str]:
+        return sorted(self._expected.changed - seen.errors.keys() - {dag.file for dag in seen.dags.values()})
+
+    def _perhaps_unparsed(self, seen: ParseSnapshot, verdict: DeployVerdict) -> list[str]:
+        """With no import beforehand, a file that holds no DAG looks like one that Airflow has yet to reach."""
+        if (hidden := self._perhaps_hidden(seen, verdict)) or self._recovering:
+            return hidden
+        if silent := self._silent(seen):
+            warning = (
+                f"Airflow shows neither a DAG nor an error for {some(silent)}, and may not have got there yet. "
+                "The deep check would have told this deploy which DAGs to wait for."
+            )
+            verdict.warnings = [*verdict.warnings, warning]
+        return silent
+
     def _perhaps_hidden(self, seen: ParseSnapshot, verdict: DeployVerdict) -> list[str]:
         """The changed files that may be broken without this account seeing it. They get a warning."""
-        platform = self._context.platform
-        silent = sorted(self._expected.changed - seen.errors.keys() - {dag.file for dag in seen.dags.values()})
+        platform, silent = self._context.platform, self._silent(seen)
         if not silent or platform.is_local or platform.airflow.series() < (3, 4):
             return []
         warning = (

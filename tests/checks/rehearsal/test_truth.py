@@ -45,8 +45,8 @@ def test_exactly_the_tasks_with_an_error_fail_in_a_real_run(project, version):
     conf = {dag_id: values for cases in CASES for dag_id, values in getattr(cases, "CONF", {}).items()}
     # On SQLite, Airflow 2 starts an interpreter for each task, one after the other. A Celery worker only forks.
     with Up(project, "--no-watch", *(("--workers", "1") if version == "2.11" else ())) as up:
-        recorded = project.json("deploy", "local", "--skip-deep-check", exit_code=0)
-        assert recorded["result"] == "live"
+        project.run("deploy", "local", "--skip-deep-check")
+        up.until(lambda: up.api.dag("t_zip"))  # which the deploy could not know of
         dags = {dag["dag_id"]: dag for dag in up.api.listing("/dags", "dags", {})}
         for dag_id, dag in dags.items():
             if dag["is_paused"]:

@@ -23,3 +23,19 @@ def test_a_broken_new_file_is_never_passed_as_live(project, airflow, code, endin
     result = deploy(project, exit_code=int(ending == "unknown"))
     assert (result["result"], "IMPORT_ERRORS_ALL" in str(result["airflow"])) == (ending, True)
     assert deploy(project, exit_code=int(ending == "unknown"))["result"] == ending
+
+
+def test_a_new_file_that_airflow_has_not_reached_is_never_passed_as_live(project, airflow):  # noqa: F811
+    answer = airflow.answer
+
+    def without_the_new_dag(verb, path, query, body):
+        status, reply = answer(verb, path, query, body)
+        if path.endswith("/dags"):
+            reached = [each for each in reply["dags"] if each["dag_id"] in ("a", "b")]
+            reply = {"dags": reached, "total_entries": len(reached)}
+        return status, reply
+
+    airflow.answer = without_the_new_dag
+    project.write({"dags/c.py": COMPUTED, "dags/b.py": dag("b", "@hourly")})
+    result = deploy(project)
+    assert (result["result"], "dags/c.py, and may not have got there" in str(result["airflow"])) == ("unverified", True)
