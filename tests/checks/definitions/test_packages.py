@@ -87,8 +87,8 @@ def test_only_a_good_answer_to_the_same_question_is_kept(project, index, tmp_pat
 
 @pytest.mark.slow
 def test_environments_that_differ_only_in_their_images_packages_each_get_an_answer(project, index):
-    check(project, "direct", index=index)
-    for name, listed in (("a", "urllib3==1.26\napache-airflow==2.11.1"), ("b", "urllib3==2.0\napache-airflow==2.11.1")):
+    check(project, "direct", index=index, preinstalled=IMAGE)  # which writes the files
+    for name, listed in (("a", "urllib3==1.26"), ("b", "urllib3==2.0\napache-airflow==2.11.1")):
         keys = f"image: {COMPOSER_3}\nrequirements: r.txt\npip_conf: pip.conf\nimage_packages: {name}.txt\n"
         project.write({f"{name}.txt": listed, f"environments/{name}.yaml": f"{keys}bucket: ./{name}"})
     envs = [Project(project.root).load(name) for name in "ab"]
