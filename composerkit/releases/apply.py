@@ -72,7 +72,9 @@ def apply(
             try:
                 _write_live(store, view, wanted, rounds, spool, plain_packs, lease, progress)
             except BaseException as problem:
-                if not isinstance(problem, Changed):  # the caller plans again
+                if isinstance(problem, Changed):
+                    lease.check()  # the caller plans again, unless the change may be a successor's
+                else:
                     progress.warn(f"Release {release.number} is only partly written. Run this again, or roll back.")
                 lease.give_up()
                 raise

@@ -10,6 +10,7 @@ import pytest
 from msgspec.structs import replace
 
 from composerkit.releases import apply, data_listing, journal
+from composerkit.storage.base import Changed
 from composerkit.storage.gcs import store as gcs
 from composerkit.storage.gcs.store import GcsStore
 from tests.releases.support import actions, dag
@@ -190,6 +191,20 @@ def test_after_ctrl_c_the_next_deploy_need_not_wait(project, wan, gcs_bucket):
     assert 0 < len(gcs_bucket.names("dags/")) < 600
     project.run("rollback", "local", "--wait", 0)
     assert gcs_bucket.names("dags/") == []
+
+
+def test_a_holder_whose_late_write_is_refused_does_not_plan_again(project, monkeypatch):
+    write = GcsStore.write
+
+    def too_late(store, name, *args, **options):
+        if name.startswith("dags/"):
+            monkeypatch.setattr(journal.Moment, "age", lambda _: 60)
+            raise Changed.at(store.url, name)
+        return write(store, name, *args, **options)
+
+    monkeypatch.setattr(GcsStore, "write", too_late)
+    said = project.write(tree(1, "late")).run("sync", "local", "--wait", 0, exit_code=1).stderr
+    assert ("may have taken over" in said, "Planning again" in said) == (True, False)
 
 
 @pytest.mark.slow
