@@ -62,10 +62,8 @@ def deep_check(
             "Add one, or pass --skip-deep-check."
         )
     findings = refuse_errors(check_packages(env)) if env.requirements else []
-    files, beside = (
-        shipped.files if isinstance(shipped, Sync) else fetched(shipped.source_bucket.store, shipped.files),
-        None,
-    )
+    files = shipped.files if isinstance(shipped, Sync) else fetched(shipped.source_bucket.store, shipped.files)
+    beside = None
     if context.platform.has_bucket:
         beside = read_neighbours(context.bucket, env.owner, files, unowned=not context.waivers.prune)
     pools = live_pools(context.platform, context.state())

@@ -44,6 +44,8 @@ def unloaded_findings(program: Program, env: Environment, cache: FactCache) -> I
 
 def _passed_over(program: Program, names: list[str], cache: FactCache) -> list[str]:
     unused = {name for name in names if name.endswith(".py") and name not in program.modules}
+    if not unused:
+        return []
     own = {module.partition(".")[0] for module in map(module_name, program.files) if module}
     suspects = {
         name for name in unused if _may_build_a_dag(program.files[name].read().decode("utf-8-sig", "replace"), own)
