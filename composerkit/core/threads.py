@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import Future
 from functools import cached_property
 from threading import Event, Lock, Thread
-from typing import Any, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 from composerkit.core.waiting import SYSTEM_CLOCK, Clock
 
@@ -20,8 +20,10 @@ STEADY_WORKERS = 8
 class unlocked_property(cached_property[T]):
     """On Python 3.11, `cached_property` has one lock for all instances, so a call that hangs holds up the others."""
 
-    def __get__(self, instance: Any, owner: type | None = None) -> Any:
-        return self if instance is None else vars(instance).setdefault(self.attrname, self.func(instance))
+    if not TYPE_CHECKING:  # the inherited signatures hold
+
+        def __get__(self, instance, owner=None):
+            return self if instance is None else vars(instance).setdefault(self.attrname, self.func(instance))
 
 
 def background(function: Callable[P, R], *args: P.args, **kwargs: P.kwargs) -> Future[R]:

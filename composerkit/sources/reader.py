@@ -14,6 +14,7 @@ from composerkit.sources.selection.keys import OVERLAP, holds_private_key
 
 SMALL = 1 << 20  # files up to this size are kept in memory
 MEMORY = 8 << 20
+TINY = 1024  # and these also past that budget, since each is looked at again as a possible Git LFS pointer
 SECOND = 10**9
 
 
@@ -47,7 +48,7 @@ class SourceReader:
             data, blob = None, None
             if len(block) == status.st_size <= SMALL:
                 content, private_key = content_of(block), holds_private_key(block)
-                if len(block) <= self._room:
+                if len(block) <= max(self._room, TINY):
                     data, self._room = block, self._room - len(block)
                 else:
                     blob = blob_id(block)

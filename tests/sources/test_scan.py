@@ -189,9 +189,10 @@ def test_too_many_files_are_refused_before_any_is_read(project, monkeypatch):
 def test_bytes_are_kept_only_for_small_files_and_within_the_budget(project, monkeypatch):
     monkeypatch.setattr(reader, "SMALL", 10)
     monkeypatch.setattr(reader, "MEMORY", 15)
-    files = {"dags/a": b"x" * 35, "dags/b": b"y" * 10, "dags/c": b"z" * 10}
+    monkeypatch.setattr(reader, "TINY", 6)
+    files = {"dags/a": b"x" * 35, "dags/b": b"y" * 10, "dags/c": b"z" * 10, "dags/d": b"w" * 6}
     tree = scan(project.write(files).root, [DAGS])
-    assert [file.data for file in tree.files.values()] == [None, b"y" * 10, None]
+    assert [file.data for file in tree.files.values()] == [None, b"y" * 10, None, b"w" * 6]
     assert [(file.content, file.read()) for file in tree.files.values()] == [(content_of(d), d) for d in files.values()]
 
 

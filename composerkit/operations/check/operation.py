@@ -25,9 +25,8 @@ from composerkit.operations.check.live_pools import live_pools
 from composerkit.operations.check.memory import Memory
 from composerkit.operations.check.other_owners import Neighbours, read_neighbours
 from composerkit.operations.check.venv import unusable_airflow
-from composerkit.platforms import platform_for
+from composerkit.operations.common.context import Context
 from composerkit.releases.formats.state import State
-from composerkit.releases.view import Bucket
 from composerkit.sources.model import Source, Tree
 from composerkit.sources.scan import scan
 
@@ -212,19 +211,17 @@ def _with_peers(envs: Sequence[Environment]) -> list[Environment]:
 
 
 def _neighbours(envs: Sequence[Environment], trees: Trees, progress: Progress) -> Iterator[Neighbours]:
-    def opened(env: Environment) -> Bucket:
-        bucket = Bucket(platform_for(env).store)
-        bucket.journal.head()
-        return bucket
+    def first_answer(context: Context) -> State:
+        return context.bucket.journal.head().state
 
     deadline = time.monotonic() + SECONDS_FOR_BUCKETS
-    for env, opening in [(env, background(opened, env)) for env in envs]:
+    for context, answer in [(context, background(first_answer, context)) for context in map(Context, envs)]:
+        env = context.env
         try:
-            bucket = opening.result(max(deadline - time.monotonic(), 0))
-            beside = read_neighbours(bucket, env.owner, trees[env.sources].files)
-            state = bucket.journal.head().state
+            state = answer.result(max(deadline - time.monotonic(), 0))
+            beside = read_neighbours(context.bucket, env.owner, trees[env.sources].files)
         except (Failure, OSError) as problem:
             reason = str(problem).partition("\n")[0] or "it does not answer."
             progress.note(f"Checking {env.name} without the other files in its bucket: {reason}")
             beside, state = Neighbours(), State()
-        yield replace(beside, pools=live_pools(platform_for(env), state))
+        yield replace(beside, pools=live_pools(context.platform, state))

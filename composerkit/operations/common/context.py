@@ -12,6 +12,7 @@ from composerkit.core.errors import Failure, WrongUsage, refuse
 from composerkit.core.findings import Finding
 from composerkit.core.guards import NO_WAIVERS, TASK_TIMEOUT, WAIT_SECONDS, Objection, Waivers
 from composerkit.core.progress import SILENT, Progress
+from composerkit.core.threads import unlocked_property
 from composerkit.core.waiting import SYSTEM_CLOCK, Clock
 from composerkit.definitions import Environment
 from composerkit.operations.common.guards import Intent, Judgement, Scope, judge
@@ -72,7 +73,7 @@ class Context:
         other.waivers = waivers
         return other
 
-    @cached_property
+    @unlocked_property
     def bucket(self) -> Bucket:
         return Bucket(self.platform.store, self.clock)
 

@@ -114,7 +114,10 @@ class Verification:
             verdict = replace(self._verdict, pending=[])
             if self._seen and verdict.replaced_by is None:
                 verdict.proof, verdict.unproven = self._proofs.evidence(self._seen, self._new_code)
-                if not self._expected.imported and (unseen := self._perhaps_unparsed(self._seen, verdict)):
+                # With no import beforehand, a file that holds no DAG looks like one that Airflow has yet to reach.
+                if not self._expected.imported and (
+                    unseen := self._doubt_silent_files(self._seen, verdict, may_be_unparsed=not self._recovering)
+                ):
                     verdict.proof, verdict.unproven = None, sorted({*verdict.unproven, *unseen})
             return verdict
         verdict = DeployVerdict(
@@ -124,34 +127,23 @@ class Verification:
         with suppress(Failure):  # the time-out is the news
             verdict.serving = self._proofs.serving(self._seen, self._code) if self._seen else None
             if self._seen:
-                self._perhaps_hidden(self._seen, verdict)
+                self._doubt_silent_files(self._seen, verdict, may_be_unparsed=False)
         return verdict
 
-    def _silent(self, seen: ParseSnapshot) -> list[str]:
-        return sorted(self._expected.changed - seen.errors.keys() - {dag.file for dag in seen.dags.values()})
-
-    def _perhaps_unparsed(self, seen: ParseSnapshot, verdict: DeployVerdict) -> list[str]:
-        """With no import beforehand, a file that holds no DAG looks like one that Airflow has yet to reach."""
-        if (hidden := self._perhaps_hidden(seen, verdict)) or self._recovering:
-            return hidden
-        if silent := self._silent(seen):
-            warning = (
-                f"Airflow shows neither a DAG nor an error for {some(silent)}, and may not have got there yet. "
-                "The deep check would have told this deploy which DAGs to wait for."
+    def _doubt_silent_files(self, seen: ParseSnapshot, verdict: DeployVerdict, *, may_be_unparsed: bool) -> list[str]:
+        """The changed files for which Airflow shows nothing, if they may be broken all the same. They get a warning."""
+        platform = self._context.platform
+        silent = sorted(self._expected.changed - seen.errors.keys() - {dag.file for dag in seen.dags.values()})
+        if silent and not platform.is_local and platform.airflow.series() >= (3, 4):
+            why = (
+                ". From Airflow 3.4, the import error of a file with no DAG yet takes the permission "
+                "IMPORT_ERRORS_ALL, which only the role Admin has by default."
             )
-            verdict.warnings = [*verdict.warnings, warning]
-        return silent
-
-    def _perhaps_hidden(self, seen: ParseSnapshot, verdict: DeployVerdict) -> list[str]:
-        """The changed files that may be broken without this account seeing it. They get a warning."""
-        platform, silent = self._context.platform, self._silent(seen)
-        if not silent or platform.is_local or platform.airflow.series() < (3, 4):
+        elif silent and may_be_unparsed:
+            why = ", and may not have got there yet. The deep check would have told this deploy which DAGs to wait for."
+        else:
             return []
-        warning = (
-            f"Airflow shows neither a DAG nor an error for {some(silent)}. From Airflow 3.4, the import error of a "
-            "file with no DAG yet takes the permission IMPORT_ERRORS_ALL, which only the role Admin has by default."
-        )
-        verdict.warnings = [*verdict.warnings, warning]
+        verdict.warnings = [*verdict.warnings, f"Airflow shows neither a DAG nor an error for {some(silent)}{why}"]
         return silent
 
     def _pending(self, seen: ParseSnapshot) -> list[str]:

@@ -77,7 +77,7 @@ class CommitTree:
             found.changed.add(path)
 
     def names_in(self, folder: str) -> list[str]:
-        return [path for path in self._entries if posixpath.dirname(path) == folder]
+        return [path for path in self._entries if path.rpartition("/")[0] == folder]
 
     def read(self, path: str) -> bytes:
         """Empty for a file that the commit lacks."""
