@@ -34,6 +34,13 @@ def test_a_moved_option_is_named_with_its_edit(project):
     assert Project(project.root).load("local").airflow == "2.11.1"
 
 
+def test_local_never_edits_the_definition_of_a_protected_folder(project):
+    on(project, "airflow: 2.11.1", "protected: true")
+    refused = upgrade(project, "3.3.1", "--local", "--yes", exit_code=3)
+    assert "the local copy of local runs the version in its definition" in refused["error"]
+    assert Project(project.root).load("local").airflow == "2.11.1"
+
+
 def test_files_whose_ignore_status_flips_are_listed(project):
     files = {f"dags/{name}.py": DAG.format(name) for name in ("a_draft", "b_wip", "c")}
     on(project, "airflow: 2.11.1").write(files | {"dags/.airflowignore": ".*_draft\\.py\n*_wip.py\n"})

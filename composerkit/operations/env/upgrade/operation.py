@@ -29,5 +29,5 @@ def abandon_upgrade(context: Context, *, local: bool) -> Operation[UpgradePlan, 
 
 
 def _subject(context: Context, local: bool) -> Context:
-    """With --local, an environment that runs elsewhere gives way to its rehearsal."""
-    return context.for_environment(rehearsal_of(context.env)) if local and not context.platform.is_local else context
+    """With --local, it is the environment as `up` runs it."""
+    return context.for_environment(rehearsal_of(context.env)) if local else context
