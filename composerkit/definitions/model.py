@@ -307,7 +307,7 @@ class Environment(Struct, frozen=True, kw_only=True):
         return self.image is not None or self.composer is not None
 
     @property
-    def is_local(self) -> bool:
+    def has_scratch_bucket(self) -> bool:
         """Whether the bucket lies in the project's own scratch folder, where `up` is what reads it."""
         return self.bucket is not None and Path(self.bucket).is_relative_to(self.root / ".composerkit")
 

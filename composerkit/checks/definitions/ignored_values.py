@@ -19,7 +19,7 @@ _RULE = "ignored-value"
 
 
 def ignored_value_findings(env: Environment) -> Iterator[Finding]:
-    if env.is_local and not env.protected:
+    if env.has_scratch_bucket and not env.protected:
         return  # a bucket in `.composerkit/` is as private as the file itself
     yield from generator_findings(env)
     yield from _requirement_findings(env)

@@ -81,9 +81,9 @@ def worker_findings(env: Environment) -> Iterator[Finding]:
     rehearses = env.image is not None and not env.bucket_is_url
     for loss in losses(env.overrides, env.env, env.variables):
         may_arrive = loss.keys[0] == "variables" and loss.cause != "nul"
-        if may_arrive and rehearses and env.is_local:
+        if may_arrive and rehearses and env.has_scratch_bucket:
             continue
-        report = warning if may_arrive and (rehearses or env.is_local) else error
+        report = warning if may_arrive and (rehearses or env.has_scratch_bucket) else error
         rule, advice = _RULES[loss.cause]
         setting, variable = shown_key(".".join(loss.keys)), shown_key(loss.variable)
         message = f"`{setting}` would not reach workers as {variable}: {loss.reason}. {advice}"

@@ -17,7 +17,7 @@ _PLACE_OPTIONS = ("--find-links", "--index-url", "--extra-index-url", "--require
 
 
 def worker_findings(env: Environment, lines: Iterable[RequirementLine]) -> Iterator[Finding]:
-    report = warning if env.is_local else error  # `up` installs from the project's root
+    report = warning if env.has_scratch_bucket else error  # `up` installs from the project's root
     for line in lines:
         option = line.option[0]
         if line.constrains:

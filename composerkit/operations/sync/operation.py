@@ -131,7 +131,7 @@ class Sync(Publish):
         files = with_requirements(env, tree)
         checkout, committed = commit.result()
         found = Difference() if committed is None else settings.compare(committed, applied=False, files=tree.files)
-        if committed is not None and env.generate and (env.protected or not env.is_local):
+        if committed is not None and env.generate and (env.protected or not env.has_scratch_bucket):
             from composerkit.operations.generate.uncommitted import compare_generated
 
             if compare_generated(env, committed, found):  # then any key of the definition may have a say
