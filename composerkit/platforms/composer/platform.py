@@ -198,6 +198,15 @@ class ComposerPlatform(Platform):
         """It is not sent again while the environment is busy, since it was made from what was live."""
         finish(self.api, self.api.patch(*patch), label, self.progress)
 
+    def patch_when_free(self, make: Callable[[], tuple[str, Json]], label: str) -> None:
+        """The patch is made anew for each try, from what is live by then."""
+        try:
+            self.run("UPDATE", lambda: self.api.patch(*make()), label)
+        except ApiError as problem:
+            if not problem.changes_nothing:  # after a lost reply, the operation that was waited for was our own
+                raise
+        self.settled()
+
     def why_closed(self, live: Live) -> str | None:
         """Why the environment takes no changes, however long one waits."""
         name = self.env.name

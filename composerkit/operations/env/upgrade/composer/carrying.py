@@ -78,8 +78,8 @@ def set_entries(platform: ComposerPlatform, kind: str, values: Mapping[str, str 
     """Overrides or labels that belong to no owner. None removes one."""
     live = platform.settled()
     if changed := {name: value for name, value in values.items() if live.named(kind).get(name) != value}:
-        platform.patch(map_patch(kind, changed, live), f"Setting the {kind} of {platform.env.name}")
-        platform.settled()
+        label = f"Setting the {kind} of {platform.env.name}"
+        platform.patch_when_free(lambda: map_patch(kind, changed, platform.settled()), label)
 
 
 def _particular(platform: ComposerPlatform) -> Fields:

@@ -12,7 +12,6 @@ from composerkit.operations.env.upgrade.composer.route import ComposerRoute, Upg
 from composerkit.operations.env.upgrade.plan import UpgradeOptions, UpgradeResult
 from composerkit.operations.env.upgrade.targets import goes_back, running, target_named, write_target
 from composerkit.operations.rollback.packages import RestorePackages
-from composerkit.platforms.composer.api import ApiError
 from composerkit.platforms.composer.operations import OperationFailed
 from composerkit.platforms.composer.patches import image_patch
 from composerkit.platforms.composer.resources.maps import Packages
@@ -133,13 +132,8 @@ class InPlace(ComposerRoute):
         raise Failure(f"No set of this project's packages fits both images: {cause}")
 
     def _change_image(self) -> None:
-        api, to = self._platform.api, self._record.to
-        try:
-            self._platform.run("UPDATE", lambda: api.patch(*image_patch(to)), f"Changing the image to {to}")
-        except ApiError as problem:
-            if not problem.changes_nothing:  # after a lost reply, the operation that was waited for was our own
-                raise
-        self._platform.settled()
+        to = self._record.to
+        self._platform.patch_when_free(lambda: image_patch(to), f"Changing the image to {to}")
 
     def _install_requirements(self) -> None:
         self._install(read_requirements(running(self._env, self._to)).packages)
