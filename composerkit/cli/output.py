@@ -128,4 +128,4 @@ def confirm(question: str) -> None:
         click.echo(err=True)
         raise KeyboardInterrupt from None
     if not agreed:
-        raise Refusal("not confirmed; nothing was changed.")
+        raise Refusal("not confirmed, so this plan was not carried out.")

@@ -74,9 +74,16 @@ class Runner(Struct, frozen=True):
         self.finish(view, *self.perform(operation, view, ask))
 
     def perform(
-        self, operation: Operation[P, R], view: View[P, R], ask: Callable[[str], None] | None = None
+        self,
+        operation: Operation[P, R],
+        view: View[P, R],
+        ask: Callable[[str], None] | None = None,
+        done_before: str | None = None,
     ) -> tuple[P, R | None]:
-        """All but the ending, so that a command can run a second operation first. A dry run has no result."""
+        """All but the ending, so that a command can run a second operation first. A dry run has no result.
+
+        `done_before` says what the first operation has changed, in case this one stops.
+        """
         from composerkit.operations.common.operation import RefusedPlan
 
         if self.dry_run:
@@ -94,7 +101,11 @@ class Runner(Struct, frozen=True):
 
         try:
             return operation.perform(review)
-        except RefusedPlan as refusal:
+        except Failure as problem:
+            if done_before:
+                raise problem.leaving(done_before) from None
+            if not isinstance(refusal := problem, RefusedPlan):
+                raise
             plan = cast("P", refusal.plan)
             self._show(view, plan, with_plan=True)
             show_problem(refusal)

@@ -21,6 +21,12 @@ class Failure(Exception):
         """For quoting in another failure: the errors among its findings, or else its message."""
         return " ".join(str(found) for found in self.findings if found.severity == "error") or str(self)
 
+    def leaving(self, state: str) -> "Failure":
+        """With what had been changed by then. It is never a refusal, which promises that nothing was."""
+        failure = Failure(f"{self}\n{state}")
+        failure.findings, failure.objections = self.findings, self.objections
+        return failure
+
 
 class WrongUsage(Failure):
     exit_code = 2

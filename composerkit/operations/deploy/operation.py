@@ -125,10 +125,7 @@ class Deploy(Operation[DeployPlan, DeployResult]):
         except Refusal as refusal:
             if not self._applied:
                 raise
-            # A refusal promises that nothing was changed.
-            failure = Failure(f"The settings were applied, but the files were refused: {refusal}")
-            failure.findings, failure.objections = refusal.findings, refusal.objections
-            raise failure from None
+            raise refusal.leaving("The settings were applied, but the files were refused.") from None
         except KeyboardInterrupt:
             if self._begun:
                 self.context.progress.warn(

@@ -47,8 +47,8 @@ class Drain:
         except Failure as second:
             if problem is None:
                 raise
-            if isinstance(problem, Failure):  # never a refusal, which promises that nothing was changed
-                raise Failure(f"{problem.cause}\n{second}") from None
+            if isinstance(problem, Failure):
+                raise problem.leaving(str(second)) from None
             self._context.progress.warn(str(second))
 
     @property

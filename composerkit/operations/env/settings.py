@@ -130,8 +130,7 @@ class ChangeSettings(Operation[SettingsPlan, list[Step]]):
         except Refusal as refusal:
             if not done:
                 raise
-            # A refusal promises that nothing was changed.
-            raise Failure(f"Stopped after {_kinds(done)}: {refusal.cause}") from None
+            raise refusal.leaving(f"Stopped after {_kinds(done)}.") from None
         finally:
             if done:
                 changed = {step.kind: [change.name for change in step.changes] for step in done}
@@ -162,11 +161,8 @@ class ChangeSettings(Operation[SettingsPlan, list[Step]]):
             platform.settled()
         if plan.steps and (left := self._compare(context.state(), context.waivers.without("--prune")).ordered_steps):
             # No claim is released, since a setting that was to go may be there.
-            context.progress.warn(
-                f"The environment changed meanwhile, and still differs in {_kinds(left)}. Apply again."
-            )
-        else:
-            self._record(self._resources, final=True, message=f"applied {_kinds(done)}" if done else None)
+            raise Failure(f"{context.env.name} changed meanwhile, and still differs in {_kinds(left)}. Run this again.")
+        self._record(self._resources, final=True, message=f"applied {_kinds(done)}" if done else None)
 
     def _send(self, resource: Resource[Any], planned: Step, label: str) -> list[Step]:
         """Off Composer, where there is nothing to wait for."""

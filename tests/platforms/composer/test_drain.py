@@ -76,6 +76,17 @@ def test_deploy_and_rollback_of_packages_drain_too(team, fake):
     assert (seen, fake.airflow.pools, fake.entries("dev", "packages")) == ([EMPTY] * 3, POOLS, {"humanize": "==4.9.0"})
 
 
+def test_packages_that_are_refused_after_the_files_went_back_are_no_refusal(team, fake):
+    for pin in ("humanize==4.9.0", "humanize==4.10.0"):
+        team.define(packages=pin, protected=True).write({"dags/a.sql": pin}).commit()
+        team.apply("--skip-package-check")
+        team.run("sync", "dev", "--yes")
+    fake.edit("dev", {"state": "HIBERNATED"})
+    result = team.json("rollback", "dev", "--packages", "--yes", exit_code=1)
+    assert "is hibernated" in result["error"]
+    assert "The files are back as release 3, but the packages are not." in result["error"]
+
+
 @pytest.mark.parametrize("loaded", [{}, {"default_pool": 64, "warehouse": 0}])
 def test_a_restore_drains_after_its_backup_and_leaves_the_snapshots_pools(team, fake, loaded):
     snapshot, seen = team.json("env", "snapshot", "dev")["snapshot"], []

@@ -42,7 +42,9 @@ def command(env: str, release: int | None, before: bool, commit: str | None, pac
     plan, result = runner.perform(rollback, ReleaseView())
     differed = False
     if restore := rollback.packages_after(plan, result):
-        second = runner.perform(restore, SettingsView())[0]
+        made = result and result.release
+        done = f"The files are back as release {made.number}, but the packages are not." if made else None
+        second = runner.perform(restore, SettingsView(), done_before=done)[0]
         plan, differed = plan.followed_by(second), second.pending
         if not differed:
             runner.progress.note("The installed packages are already those of that release.")

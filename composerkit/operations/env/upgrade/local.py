@@ -172,7 +172,7 @@ class LocalUpgrade(Upgrade):
             backups.end()
             restored = f"The backup was restored: {env.name} is still on Airflow {old}, with all its history."
             if isinstance(problem, Failure):
-                raise Failure(f"{problem}\n{restored}") from None
+                raise problem.leaving(restored) from None
             progress.warn(restored)
             raise
         backups.end()

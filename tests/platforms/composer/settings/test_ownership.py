@@ -72,7 +72,7 @@ def test_a_change_made_meanwhile_survives_a_whole_map_patch(team, fake, dev):
 def test_a_setting_that_comes_back_meanwhile_keeps_its_owner(team, fake):
     team.define(env={"OLD": "1"}).apply()
     fake.before = lambda request: request.mask == "labels.a" and fake.edit("dev", env={"OLD": "1"})
-    assert "still differs in env" in team.define({"labels": {"a": "b"}}).apply().stderr
+    assert "still differs in env" in team.define({"labels": {"a": "b"}}).apply(exit_code=1).stderr
     assert team.steps() == ["env"]
 
 

@@ -158,11 +158,8 @@ class ComposerRoute(ABC):
             if not isinstance(problem, Failure):
                 self._progress.warn(self._what_is_left())
                 raise
-            cause = problem.cause
-            if isinstance(problem, Changed):
-                cause = f"{cause} Another command may be working on this upgrade."
-            # Never a refusal, which promises that nothing was changed.
-            raise Failure(f"{cause}\n{self._what_is_left()}") from None
+            rival = "Another command may be working on this upgrade. " if isinstance(problem, Changed) else ""
+            raise problem.leaving(rival + self._what_is_left()) from None
 
     def _what_is_left(self) -> str:
         record, name = self._record, self._env.name
