@@ -22,11 +22,11 @@ from composerkit.worker.heads import HeadFollower
 from composerkit.worker.health import note_poll
 from composerkit.worker.hook import Hook
 from composerkit.worker.trees.building import fill, has_room, seal
-from composerkit.worker.trees.contents import EMPTY, Contents, version_of
+from composerkit.worker.trees.contents import Contents, version_of
 from composerkit.worker.trees.folder import Folder
 from composerkit.worker.trees.holding import Choice, hold_back
-from composerkit.worker.trees.record import RECORD, TreeRecord, live_release, read_record, write_document
-from composerkit.worker.trees.succession import GONE, next_contents, salvaged, warn_of_kept
+from composerkit.worker.trees.record import RECORD, TreeRecord, read_record, write_document
+from composerkit.worker.trees.succession import next_contents, require_a_release, salvaged, warn_of_kept
 from composerkit.worker.trees.tree import ReleaseTree, read_tree
 from composerkit.worker.trees.validate import LARGEST_TREE, validate
 
@@ -123,8 +123,7 @@ class Poller:
         version = version_of(head.state)
         if version == skip and self._served:
             return replace(self._served, switched=False)
-        if version == EMPTY and folder.current.exists() and live_release(folder.path) != EMPTY:
-            raise Failure(f"{self._store.url} {GONE} {folder.current} stays as it is.")
+        require_a_release(self._store.url, version, folder)
         tree = self._tree if self._tree and self._tree.record == record else read_tree(folder.current)
         if self._hook:
             self._hook.start_from(record)

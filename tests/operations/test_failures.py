@@ -1,12 +1,19 @@
 """Understanding a failed run and running it again, against a scripted Airflow."""
 
+import os
+import time
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import pytest
 
 from composerkit.airflow.tracebacks import Cause, Frame, cause_in
 from composerkit.definitions import Project
 from composerkit.operations.check.venv import recipe_for
+from composerkit.releases.formats import layout
+from composerkit.releases.journal import Journal
+from composerkit.storage import open_store
+from composerkit.worker.trees.contents import version_of
 from tests.airflow.failing import TEXT_LOG, Failing
 from tests.support.airflow import IMAGES
 from tests.support.clock import FastClock
@@ -87,6 +94,27 @@ def test_retry_clears_the_failed_task_and_its_followers_on_the_live_code(project
 def test_a_retry_on_the_old_code_is_a_failure(project, airflow):
     airflow.moves_on = False
     assert "old code" in project.run("retry", "dev", "orders", exit_code=1).stderr
+
+
+def test_retry_waits_while_workers_hold_an_older_release(project, airflow):
+    def version():
+        return version_of(Journal(open_store(str(project.bucket))).head().state)
+
+    airflow.dags["orders"]["bundle_version"] = version()
+    project.write({"src/shared/rates.py": "def rate():\n    return 1\n"}).run("sync", "dev")
+    assert "has not parsed orders" in project.run("retry", "dev", "orders", exit_code=1).stderr
+    assert not airflow.cleared
+    airflow.dags["orders"]["bundle_version"] = airflow.runs["first"]["bundle_version"] = version()
+    airflow.version = "3.0.6"  # so that the scripted run keeps that version
+    airflow.moves_on = False
+    project.run("retry", "dev", "orders")
+    assert airflow.cleared
+
+
+def test_retry_counts_from_the_end_of_the_upload(project, airflow):
+    newest = min((Path(project.bucket) / layout.JOURNAL).iterdir())
+    os.utime(newest, (time.time() + 3600,) * 2)  # as if the upload had taken an hour
+    assert "has not parsed orders" in project.run("retry", "dev", "orders", exit_code=1).stderr
 
 
 def test_what_is_not_retried(project, airflow):

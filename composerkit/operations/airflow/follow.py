@@ -32,7 +32,21 @@ class RunOutcome(Struct, frozen=True, kw_only=True):
     failures: list[FailedTask] = []
 
 
-class Follower:
+class Following(Struct, frozen=True, kw_only=True):
+    wait: bool = False
+    timeout: float | None = None  # implies `wait`
+
+    @property
+    def waits(self) -> bool:
+        return self.wait or self.timeout is not None
+
+    def outcome(self, context: Context, run: Run) -> RunOutcome:
+        if self.waits:
+            return _Follower(context).follow(run, self.timeout)
+        return RunOutcome(run=run, url=context.platform.airflow.page_of(run))
+
+
+class _Follower:
     def __init__(self, context: Context) -> None:
         self._context, self._airflow, self._causes = context, context.platform.airflow, Causes(context)
         self._ranks: dict[str, int] = {}

@@ -1,26 +1,27 @@
 """Run a run's failed tasks again, and what follows them, on the live code."""
 
-from datetime import timedelta
+from datetime import datetime
 
-from msgspec import Struct
+from msgspec.structs import replace
 
 from composerkit.airflow.rest import runs
 from composerkit.airflow.rest.connection import Missing
-from composerkit.airflow.rest.parsing import ParseSnapshot, is_after
+from composerkit.airflow.rest.parsing import ParseSnapshot
 from composerkit.airflow.rest.records import DagInfo, Run
 from composerkit.core.errors import Failure, Refusal
 from composerkit.core.wording import some
 from composerkit.operations.airflow.base import AirflowOperation
 from composerkit.operations.airflow.dags import runnable_dag, wait_for_parse
-from composerkit.operations.airflow.follow import Follower, RunOutcome
+from composerkit.operations.airflow.follow import Following, RunOutcome
 from composerkit.operations.common.context import Context
 from composerkit.operations.common.operation import Outdated, Plan
+from composerkit.operations.deploy.arrival import Arrival
+from composerkit.operations.deploy.verdict import is_from_release
+from composerkit.releases.history.entries import end_of_release
 
 
-class RetryOptions(Struct, frozen=True, kw_only=True):
+class RetryOptions(Following, frozen=True, kw_only=True):
     run_id: str | None = None  # else the newest run that failed
-    wait: bool = False
-    timeout: float | None = None  # implies `wait`
 
 
 class RetryPlan(Plan, frozen=True, kw_only=True):
@@ -61,7 +62,7 @@ class Retry(AirflowOperation[RetryPlan, RunOutcome]):
         return f"Retry {self._dag_id}"
 
     def apply(self, plan: RetryPlan) -> RunOutcome:
-        airflow, options = self.context.platform.airflow, self._options
+        airflow = self.context.platform.airflow
         if airflow.run(self._dag_id, plan.run.run_id) != plan.run:
             raise Outdated
         self.end_dead_drain()
@@ -74,9 +75,7 @@ class Retry(AirflowOperation[RetryPlan, RunOutcome]):
                 f"Airflow runs the tasks again, but on the run's old code, {run.bundle_version}. This version of "
                 "Airflow cannot change that, so start a new run with `trigger`."
             )
-        if not options.wait and options.timeout is None:
-            return RunOutcome(run=run, url=airflow.page_of(run))
-        return Follower(self.context).follow(run, options.timeout)
+        return self._options.outcome(self.context, run)
 
     def _run(self) -> Run:
         airflow, name, run_id = self.context.platform.airflow, self.context.env.name, self._options.run_id
@@ -96,14 +95,22 @@ class Retry(AirflowOperation[RetryPlan, RunOutcome]):
         if context.platform.is_local or context.dry_run:
             return []
         try:
-            times = [owner.live.time for owner in context.state().owners.values() if owner.live]
+            state = context.state()
+            newest = max((owner.live.number for owner in state.owners.values() if owner.live), default=0)
+            commit = end_of_release(context.bucket.journal, newest) if newest else None
         except (Failure, OSError) as problem:
             return [f"the bucket cannot be read, so Airflow may not have the last release yet: {problem}"]
-        if times:
-            arrived = max(times) + timedelta(seconds=context.platform.copy_delay)
+        if commit:
+            # By the bucket's clock, since a release's own time is the deployer's, from before the upload.
+            arrived = context.platform.files_arrive(datetime.fromisoformat(commit.created))
+            own = state.owner(context.env.owner)
+            number, arrival = (own.live.number, Arrival(context, own.live, own)) if own.live else (0, None)
 
-            def is_parsed(dag: DagInfo | None, _: ParseSnapshot) -> bool:
-                return dag is None or not dag.active or dag.has_import_errors or is_after(dag.last_parsed, arrived)
+            def is_parsed(dag: DagInfo | None, seen: ParseSnapshot) -> bool:
+                if dag is None or not dag.active or dag.has_import_errors:
+                    return True
+                bundled = arrival.bundled(replace(seen, dags={dag.dag_id: dag})) if arrival else {}
+                return is_from_release(dag, number, arrived, bundled)
 
             wait_for_parse(context, self._dag_id, is_parsed, longest_pause=5)
             runnable_dag(context, self._dag_id)  # the release may have broken it

@@ -2,22 +2,18 @@
 
 from datetime import timedelta
 
-from msgspec import Struct
-
 from composerkit.airflow.rest.records import Json
 from composerkit.core.errors import Refusal
 from composerkit.operations.airflow.base import AirflowOperation
 from composerkit.operations.airflow.dags import runnable_dag
-from composerkit.operations.airflow.follow import Follower, RunOutcome
+from composerkit.operations.airflow.follow import Following, RunOutcome
 from composerkit.operations.common.context import Context
 from composerkit.operations.common.operation import Plan
 
 
-class TriggerOptions(Struct, frozen=True, kw_only=True):
+class TriggerOptions(Following, frozen=True, kw_only=True):
     conf: Json | None = None
     unpause: bool = False
-    wait: bool = False
-    timeout: float | None = None  # implies `wait`
 
 
 class TriggerPlan(Plan, frozen=True, kw_only=True):
@@ -51,7 +47,6 @@ class Trigger(AirflowOperation[TriggerPlan, RunOutcome]):
         if plan.unpauses:
             platform.airflow.set_paused(self._dag_id, False)
             progress.note(f"Unpaused {self._dag_id}{'' if platform.is_rehearsal else ', so its schedule runs too'}")
-        if not options.wait and options.timeout is None:
-            return RunOutcome(run=run, url=platform.airflow.page_of(run))
-        progress.note(f"Started {self._dag_id} {run.run_id}; waiting for it to end")
-        return Follower(self.context).follow(run, options.timeout)
+        if options.waits:
+            progress.note(f"Started {self._dag_id} {run.run_id}; waiting for it to end")
+        return options.outcome(self.context, run)

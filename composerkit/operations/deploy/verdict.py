@@ -1,6 +1,7 @@
 """What Airflow's own records say about a release. Nothing here reads or writes."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from datetime import datetime
 
 from msgspec import Struct
@@ -138,7 +139,11 @@ def _judge_file(expected: Expectation, evidence: Evidence, file: str, ids: set[s
         verdict.parsed += len(active)
         return
     # Airflow keeps a DAG active for a while after its file has stopped defining it.
-    parsed = {dag_id for dag_id, dag in active.items() if _is_from_release(dag, expected, evidence)}
+    parsed = {
+        dag_id
+        for dag_id, dag in active.items()
+        if file not in evidence.old_code and is_from_release(dag, expected.release, evidence.arrival, evidence.bundled)
+    }
     before = expected.dags_before
     were_live = {dag_id for dag_id in ids if dag_id in before and before[dag_id].file == file}
     all_vanished = were_live and not active and evidence.has_arrived
@@ -152,12 +157,10 @@ def _judge_file(expected: Expectation, evidence: Evidence, file: str, ids: set[s
             _judge_missing_dag(expected, file, dag_id, verdict, was_live=dag_id in were_live)
 
 
-def _is_from_release(dag: DagInfo, expected: Expectation, evidence: Evidence) -> bool:
+def is_from_release(dag: DagInfo, release: int, arrival: datetime, bundled: Mapping[str, int | None]) -> bool:
     # Workers on `pull` tell Airflow 3 which release they hold, and may be stuck on an older one.
     version = dag.bundle_version or ""
-    if version in evidence.bundled and (evidence.bundled[version] or 0) < expected.release:
-        return False
-    return dag.file not in evidence.old_code and is_after(dag.last_parsed, evidence.arrival)
+    return not (version in bundled and (bundled[version] or 0) < release) and is_after(dag.last_parsed, arrival)
 
 
 def _judge_missing_dag(

@@ -61,19 +61,24 @@ def history(journal: Journal, *, limit: int | None = None, since: int = 0) -> li
 def kept_release(journal: Journal, number: int) -> Entry:
     """Its commit, or its begin if it never finished, in brief."""
     state = journal.head().state
-    if found := release_entries(_entries_of_release(journal, number), state).get(number):
+    if found := release_entries((entry for _, entry in _entries_of_release(journal, number)), state).get(number):
         return found
     problem = "is no longer kept" if number <= state.releases else "does not exist"
     raise WrongUsage(f"Release {number} {problem}. `composerkit history` lists the releases.")
 
 
-def _entries_of_release(journal: Journal, number: int) -> list[Entry]:
+def end_of_release(journal: Journal, number: int) -> Stored | None:
+    """The entry that ended it. Where retention has dropped that, it is the next one that is kept."""
+    return next((stored for stored, _ in _entries_of_release(journal, number)), None)
+
+
+def _entries_of_release(journal: Journal, number: int) -> list[tuple[Stored, Entry]]:
     """Newest first. Release numbers only grow, and nothing comes between a release's entries, so a few reads do."""
-    listing, found = journal.listing()[::-1], list[Entry]()
+    listing, found = journal.listing()[::-1], list[tuple[Stored, Entry]]()
     try:
         first = bisect_left(listing, number, key=lambda stored: journal.read_brief(stored).state.releases)
-        for entry in map(journal.read_brief, listing[first:]):
-            found.insert(0, entry)
+        for stored in listing[first:]:
+            found.insert(0, (stored, entry := journal.read_brief(stored)))
             if entry.state.releases != number or entry.kind not in ("begin", "renew"):
                 break
     except NotFound:  # cleaned away since the listing

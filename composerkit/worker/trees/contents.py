@@ -6,8 +6,8 @@ combination, and a release's commit entry holds the whole state and lasts as lon
 
 import hashlib
 import re
-from bisect import bisect_left
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from functools import cached_property
 from itertools import combinations, islice, product
 
@@ -20,7 +20,7 @@ from composerkit.core.threads import run_all
 from composerkit.releases.formats.manifest import Config, File, read_manifest
 from composerkit.releases.formats.state import Release, State
 from composerkit.releases.journal import Journal
-from composerkit.storage.base import NotFound, Store, Stored
+from composerkit.storage.base import NotFound, Store
 from composerkit.worker.trees.record import FORMAT
 
 VERSION = re.compile(r"([0-9]{1,18})-[0-9a-f]{12}")
@@ -97,7 +97,7 @@ def find_state(journal: Journal, version: str) -> State:
     newest = newest_in(version)
     state = journal.head().state if newest else State()
     if version_of(state) != version:
-        state = first_state_with(journal, newest)
+        state = state_after(journal, newest)
     if version_of(state) != version:
         mixed = islice(_with_owners_held(journal, state, newest), _MOST_COMBINATIONS)
         state = next((each for each in mixed if version_of(each) == version), state)
@@ -134,18 +134,13 @@ def with_releases(state: State, live: Mapping[str, Release | None]) -> State:
     return replace(state, owners={name: replace(owner, live=live.get(name)) for name, owner in state.owners.items()})
 
 
-def first_state_with(journal: Journal, release: int) -> State:
-    def state_in(stored: Stored) -> State:
-        return journal.read(stored).state
+def state_after(journal: Journal, release: int) -> State:
+    from composerkit.releases.history.entries import end_of_release
 
-    entries = journal.listing()[::-1]
-    try:
-        index = bisect_left(entries, release, key=lambda stored: _newest(state_in(stored)))
-        return state_in(entries[index]) if index < len(entries) else State()
-    except NotFound:  # cleaned away since the listing
-        if len(journal.listing()) == len(entries):
-            raise
-        return first_state_with(journal, release)
+    if stored := end_of_release(journal, release):
+        with suppress(NotFound):  # retention has just dropped it
+            return journal.read(stored).state
+    return State()
 
 
 def live_releases(state: State) -> dict[str, Release]:

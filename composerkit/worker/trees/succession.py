@@ -8,16 +8,25 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from composerkit.core.data.names import folders_above
+from composerkit.core.errors import Failure
 from composerkit.core.progress import SILENT, Progress
 from composerkit.core.wording import some
 from composerkit.releases.formats.manifest import File
 from composerkit.releases.formats.state import State
 from composerkit.releases.journal import Journal
-from composerkit.worker.trees.contents import Contents, OwnerRelease, fetch_contents, first_state_with
+from composerkit.worker.trees.contents import EMPTY, Contents, OwnerRelease, fetch_contents, state_after
+from composerkit.worker.trees.folder import Folder
+from composerkit.worker.trees.record import live_release
 from composerkit.worker.trees.tree import ReleaseTree
 from composerkit.worker.trees.validate import folders_of
 
-GONE = "holds no release: its state is gone, or it is the wrong bucket."
+
+def require_a_release(bucket: str, version: str, folder: Folder) -> None:
+    """Unless the folder has never had one either."""
+    if version == EMPTY and folder.current.exists() and live_release(folder.path) != EMPTY:
+        raise Failure(
+            f"{bucket} holds no release: its state is gone, or it is the wrong bucket. {folder.current} stays as it is."
+        )
 
 
 def next_contents(journal: Journal, state: State, before: Contents | None, progress: Progress) -> Contents:
@@ -77,7 +86,7 @@ def _shares_a_release(before: Contents, after: Contents) -> bool:
 
 
 def _has_had(journal: Journal, owner: str, part: OwnerRelease) -> bool:
-    release = first_state_with(journal, part.number).owner(owner).live
+    release = state_after(journal, part.number).owner(owner).live
     return release is not None and release.manifest == part.manifest
 
 

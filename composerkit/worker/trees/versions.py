@@ -13,11 +13,17 @@ from composerkit.releases.formats.state import State
 from composerkit.releases.journal import Journal
 from composerkit.storage import open_store
 from composerkit.worker.trees.building import fill, seal
-from composerkit.worker.trees.contents import EMPTY, Contents, find_state, newest_in, version_of
+from composerkit.worker.trees.contents import Contents, find_state, newest_in, version_of
 from composerkit.worker.trees.folder import OLD_TREES_LAST, Folder
 from composerkit.worker.trees.holding import Choice, hold_back
 from composerkit.worker.trees.record import CURRENT, live_release, read_record
-from composerkit.worker.trees.succession import GONE, next_contents, pinned_contents, salvaged, warn_of_kept
+from composerkit.worker.trees.succession import (
+    next_contents,
+    pinned_contents,
+    require_a_release,
+    salvaged,
+    warn_of_kept,
+)
 from composerkit.worker.trees.system import remove
 from composerkit.worker.trees.tree import ReleaseTree, read_tree
 from composerkit.worker.trees.validate import validate
@@ -58,8 +64,7 @@ class Versions:
             version = version_of(state) if state else self._poller and live_release(self._poller)
             if not version:
                 raise Failure(f"{self._poller} has no release yet. Is `composerkit pull` running?")
-            if version == EMPTY and folder.current.exists() and self.latest != EMPTY:
-                raise Failure(f"{self._bucket} {GONE} The DAGs stay as they are.")
+            require_a_release(self._bucket, version, folder)
             tree = read_tree(folder.current)
             try:
                 self._serve(version, state, tree)

@@ -83,7 +83,7 @@ def test_a_lost_journal_removes_no_dag(project, node):
     deploy(project, {"dags/a.py": ""})
     (processor := node("processor")).refresh()
     shutil.rmtree(project.bucket / ".composerkit")
-    with pytest.raises(Failure, match="stay as they are"):
+    with pytest.raises(Failure, match="stays as it is"):
         processor.refresh()
     assert files_in(processor.path_of(None)) == {"dags/a.py": ""}
 
