@@ -87,7 +87,7 @@ def status(context: Context) -> Status:
             owner.live,
             owner.origin,
             len(view.live(name).files),
-            owner.live.number == owner.confirmed if owner.live and owner.confirmed is not None else None,
+            owner.is_confirmed if owner.live and owner.confirmed is not None else None,
             owner.is_proven,
             drift_of(view, name),
             view.lost_packs(name),

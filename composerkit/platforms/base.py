@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from composerkit.platforms.health import Explain, Health
     from composerkit.platforms.local.home import Running
     from composerkit.releases.formats.state import State
+    from composerkit.releases.view import Bucket
     from composerkit.resources.base import Resource
 
 # Takes Airflow's arguments, a working folder and a function for each line of output. Gives Airflow's exit code.
@@ -50,6 +51,12 @@ class Platform(ABC):
     def store(self) -> Store:
         """A local folder is made on the first write, and reads as empty until then."""
         return open_store(self.bucket_url(), create=True)
+
+    @unlocked_property
+    def bucket(self) -> Bucket:
+        from composerkit.releases.view import Bucket
+
+        return Bucket(self.store, self.clock)
 
     @property
     def has_bucket(self) -> bool:
@@ -85,9 +92,7 @@ class Platform(ABC):
 
     def state(self) -> State:
         """What the bucket's journal says now."""
-        from composerkit.releases.journal import Journal
-
-        return Journal(self.store).head().state
+        return self.bucket.journal.head().state
 
     @cached_property
     def redactor(self) -> Redactor:

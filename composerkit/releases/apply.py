@@ -172,7 +172,7 @@ def _upload(store: Store, packs: list[Pack | PlainPack], manifests: dict[str, Ma
     """Gives the plain packs."""
 
     def upload(item: Pack | PlainPack | str) -> Stored:
-        return store.create(item, manifests[item].to_bytes()) if isinstance(item, str) else item.put(store)
+        return store.write_bytes(item, manifests[item].to_bytes()) if isinstance(item, str) else item.put(store)
 
     items: list[Pack | PlainPack | str] = [*packs, *manifests]
     stored = run_all(upload, items, min(store.workers, 4))

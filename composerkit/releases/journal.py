@@ -4,7 +4,6 @@ import base64
 import os
 from contextlib import suppress
 from datetime import datetime
-from io import BytesIO
 from typing import Self
 
 import msgspec
@@ -126,7 +125,7 @@ class Journal:
         metadata = _metadata(entry, data)
         seen = Moment.now(self.clock)
         try:
-            self.store.write(layout.entry_name(entry.number), BytesIO(data), len(data), metadata=metadata, guard=guard)
+            self.store.write_bytes(layout.entry_name(entry.number), data, metadata=metadata, guard=guard)
         except Changed:
             raise Overtaken(f"Another command wrote to {self.store.url} at the same time.") from None
         self.last_number = entry.number

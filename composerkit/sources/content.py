@@ -2,14 +2,18 @@
 
 import hashlib
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
 from pathlib import Path
 
-from composerkit.core.data.hashing import Checksums
+from composerkit.core.data.hashing import BLOCK, Checksums
 from composerkit.sources.model import Content, SourceFile
 
 _BLOCKS_AHEAD = 8
+
+
+class Differs(Exception):
+    """The bytes are not those that were expected."""
 
 
 def content_of(data: bytes) -> Content:
@@ -32,6 +36,17 @@ def content_of_blocks(blocks: Iterable[bytes]) -> Content:
             if len(waiting) > _BLOCKS_AHEAD:
                 waiting.popleft().result()
     return Content(sha256.hexdigest(), *sums.digests(), size)
+
+
+def verified(read: Callable[[int], bytes], content: Content) -> Iterator[bytes]:
+    """As many bytes as the content has. Raises Differs, at the end, unless they are that content."""
+    digest, left = hashlib.sha256(), content.size
+    while left > 0 and (block := read(min(left, BLOCK))):
+        digest.update(block)
+        left -= len(block)
+        yield block
+    if left or digest.hexdigest() != content.sha256:
+        raise Differs
 
 
 def blob_id(data: bytes, algorithm: str = "sha1") -> str:

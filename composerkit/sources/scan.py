@@ -9,7 +9,7 @@ from unicodedata import normalize
 
 from msgspec.structs import replace
 
-from composerkit.core.data.names import folders_above, is_under
+from composerkit.core.data.names import folders_in, is_under
 from composerkit.core.findings import Finding, error, in_order, warning
 from composerkit.sources.git.ignored import Ignores
 from composerkit.sources.model import LeftOut, Source, SourceFile, Tree
@@ -104,14 +104,10 @@ def _private_key(name: str, relative: str) -> Finding:
 
 def _name_findings(files: Mapping[str, str]) -> Iterator[Finding]:
     """`files` maps each object name to its file in the project."""
-    folders: dict[str, str] = {}  # each with one object in it
     for name, relative in files.items():
         if fault := _name_fault(name):
             yield error("bad-name", f"The object's name {fault}. Rename or exclude the file.", place(relative))
-        for folder in folders_above(name):
-            if folder in folders:
-                break
-            folders[folder] = name
+    folders = dict(folders_in(files))
     for name in files.keys() & folders.keys():
         message = f"`{name}` would be both a file and the folder of `{folders[name]}`. Rename one, or change `to`."
         yield error("file-folder-clash", message, place(files[name]))

@@ -120,9 +120,9 @@ class Store(ABC):
             data.seek(0)
             return self.write(name, data, source.size, replaces=replaces, guard=guard)
 
+    @abstractmethod
     def with_hashes(self, listed: Sequence[Stored]) -> Sequence[Stored]:
         """Completes objects that were listed without hashes. One that has been deleted since is left out."""
-        return [again for stored in listed for again in self.list(stored.name, limit=1) if again.name == stored.name]
 
     def warm(self, connections: int = WARM_CONNECTIONS) -> None:  # noqa: B027
         """Start opening connections, for a caller that will soon make this many calls at once."""
@@ -150,5 +150,13 @@ class Store(ABC):
         self.read(name, buffer, span=span)
         return buffer.getvalue()
 
-    def create(self, name: str, data: bytes, *, metadata: Mapping[str, str] | None = None) -> Stored:
-        return self.write(name, BytesIO(data), len(data), metadata=metadata)
+    def write_bytes(
+        self,
+        name: str,
+        data: bytes,
+        *,
+        replaces: str = ABSENT,
+        metadata: Mapping[str, str] | None = None,
+        guard: BeforeWrite | None = None,
+    ) -> Stored:
+        return self.write(name, BytesIO(data), len(data), replaces=replaces, metadata=metadata, guard=guard)

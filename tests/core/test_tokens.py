@@ -95,7 +95,7 @@ def fail_next(tokens, *statuses):
 def test_many_threads_that_are_refused_renew_once(store, tokens, storage):
     store.list("")
     tokens.withdraw()
-    run_all(lambda name: store.create(name, b""), map(str, range(20)), 20)
+    run_all(lambda name: store.write_bytes(name, b""), map(str, range(20)), 20)
     assert (len(store.list("")), len(tokens.issued)) == (20, 2)
     assert storage.refused
 
@@ -123,7 +123,7 @@ def test_no_request_waits_for_a_renewal_while_the_old_token_lasts(store, tokens,
     tokens.clock.advance(3500)
     answer = threading.Event()
     tokens.rule = lambda request: None if answer.wait(30) else 503
-    store.create("lease", b"")
+    store.write_bytes("lease", b"")
     assert len(tokens.issued) == 1
     answer.set()
     settle(shared)
@@ -179,7 +179,7 @@ def test_a_service_that_takes_no_token_is_not_asked_for_ever(store, storage):
 def test_a_chunked_upload_and_a_download_outlast_a_withdrawn_token(store, tokens, storage):
     data = bytes(9 << 20)
     storage.rule = at_request({2, 4}, tokens.withdraw)
-    store.create("big", data)
+    store.write_bytes("big", data)
     assert store.read_bytes("big") == data
     assert storage.refused == 2
 

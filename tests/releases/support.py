@@ -75,6 +75,9 @@ class Spy(Store):
         found = self.real.list(prefix, **options)
         return [replace(stored, created=self.clock.of(stored)) for stored in found] if self.clock else found
 
+    def with_hashes(self, listed):
+        return self.real.with_hashes(listed)
+
     def folders(self, prefix):
         self.reads.append(prefix)
         return self.real.folders(prefix)

@@ -26,7 +26,7 @@ def test_a_name_and_all_that_is_in_its_way_are_found_however_crowded(written, as
         store, there = open_store(folder), set()
         for name in written:
             if not any(clash(name, other) for other in there):
-                there.add(store.create(name, b"x").name)
+                there.add(store.write_bytes(name, b"x").name)
         found = data_listing.list_data(store, asked)
     assert {name for name in there if any(clash(name, each) for each in asked)} <= found.keys() <= there
     assert {name for name, stored in found.items() if stored.crc32c} == asked & there

@@ -65,7 +65,7 @@ def names(store, prefix="", **options):
 
 @pytest.mark.parametrize("data", [b"", b"text\r\n", bytes(range(256)) * 100], ids=len)
 def test_an_object_is_listed_and_read_as_written(store, data):
-    written = store.create("dags/a.py", data)
+    written = store.write_bytes("dags/a.py", data)
     content = content_of(data)
     assert (written.size, written.md5, written.crc32c) == (content.size, content.md5, content.crc32c)
     [listed] = store.list("dags/")
@@ -77,14 +77,14 @@ def test_an_object_is_listed_and_read_as_written(store, data):
 def test_folders_are_those_directly_under_a_prefix(store):
     assert store.folders("logs/") == []
     for name in ("logs/b/deep/x", "logs/a/x", "logs/a/y", "logs/file", "other/c/x"):
-        store.create(name, b"x")
+        store.write_bytes(name, b"x")
     assert store.folders("logs/") == ["a", "b"]
 
 
 def test_a_listing_is_in_name_order_and_keeps_to_its_prefix(store):
     all_names = ["dags-old/x", "dags/a-b", "dags/a.py", "dags/a/z", "dags/a0", "dags/b/c/d", "data/x"]
     for name in random.Random(1).sample(all_names, len(all_names)):
-        store.create(name, b"x")
+        store.write_bytes(name, b"x")
     assert names(store) == all_names
     assert names(store, "dags/") == all_names[1:6]
     assert names(store, "dags/", limit=3, hashes=False) == all_names[1:4]
@@ -96,7 +96,7 @@ def test_a_listing_is_in_name_order_and_keeps_to_its_prefix(store):
 def test_names_are_literal(store):
     odd = sorted(f"dags/{name}" for name in [*ODD_NAMES, "qe 1.sql", "ab.sql"])
     for name in odd:
-        store.create(name, name.encode())
+        store.write_bytes(name, name.encode())
     assert names(store, "dags/") == odd
     assert names(store, "dags/q[") == ["dags/q[eu] 1.sql"]
     for left, stored in enumerate(store.list("dags/"), 1):
@@ -107,27 +107,27 @@ def test_names_are_literal(store):
 
 @pytest.mark.parametrize("span", [(0, 1), (2, 5), (5, 10), (3, 3), (8, 99), (10, 12)])
 def test_a_span_reads_like_a_slice(store, span):
-    store.create("pack", b"0123456789")
+    store.write_bytes("pack", b"0123456789")
     assert store.read_bytes("pack", span=span) == b"0123456789"[slice(*span)]
 
 
 def test_a_missing_object_is_not_found(store):
-    store.create("dags/folder/file", b"x")
+    store.write_bytes("dags/folder/file", b"x")
     for name in ("dags/none", "dags/folder", "dags/folder/file/below"):
         with pytest.raises(NotFound, match=name):
             store.read_bytes(name)
 
 
 def test_a_create_never_overwrites(store):
-    first = store.create("a", b"one")
+    first = store.write_bytes("a", b"one")
     with pytest.raises(Changed):
-        store.create("a", b"two")
-    assert store.create("a", b"one") == first
+        store.write_bytes("a", b"two")
+    assert store.write_bytes("a", b"one") == first
     assert store.read_bytes("a") == b"one"
 
 
 def test_a_replace_needs_the_current_generation(store):
-    first = store.create("a", b"one")
+    first = store.write_bytes("a", b"one")
     second = put(store, "a", b"two", replaces=first.generation)
     assert undated(*store.list("")) == undated(second)
     with pytest.raises(Changed):
@@ -140,14 +140,14 @@ def test_a_replace_needs_the_current_generation(store):
 
 
 def test_a_generation_is_never_used_twice(store):
-    seen = [store.create("a", b"0").generation]
+    seen = [store.write_bytes("a", b"0").generation]
     for turn in range(1, 20):
         seen.append(put(store, "a", b"%d" % (turn % 2), replaces=seen[-1]).generation)
     assert len(set(seen)) == 20
 
 
 def test_a_read_can_insist_on_a_generation(store, kind):
-    first = store.create("a", b"one")
+    first = store.write_bytes("a", b"one")
     store.read("a", into := BytesIO(), generation=first.generation)
     assert into.getvalue() == b"one"
     second = put(store, "a", b"two", replaces=first.generation)
@@ -165,7 +165,7 @@ def test_a_read_can_insist_on_a_generation(store, kind):
 def test_a_delete_needs_the_current_generation(store, kind):
     if kind == "gcs" and not TESTBENCH:
         pytest.skip("the emulator ignores this precondition; test_gcs.py checks the request")
-    first = store.create("a", b"one")
+    first = store.write_bytes("a", b"one")
     put(store, "a", b"two", replaces=first.generation)
     with pytest.raises(Changed):
         store.delete("a", first.generation)
@@ -173,7 +173,7 @@ def test_a_delete_needs_the_current_generation(store, kind):
 
 
 def test_deleting_twice_succeeds(store):
-    stored = store.create("a", b"one")
+    stored = store.write_bytes("a", b"one")
     store.delete("a", stored.generation)
     store.delete("a", stored.generation)
     assert names(store) == []
@@ -181,14 +181,14 @@ def test_deleting_twice_succeeds(store):
 
 def test_a_folder_can_become_a_file_and_back(store):
     for name in ("dags/x/deep/y.py", "dags/x", "dags/x/y.py"):
-        stored = store.create(name, b"x")
+        stored = store.write_bytes(name, b"x")
         assert names(store) == [name]
         store.delete(name, stored.generation)
 
 
 @pytest.mark.parametrize("existing", [False, True])
 def test_one_of_many_racing_writers_wins(store, existing):
-    options = {"replaces": store.create("a", b"old").generation} if existing else {}
+    options = {"replaces": store.write_bytes("a", b"old").generation} if existing else {}
 
     def attempt(number):
         try:
@@ -204,7 +204,7 @@ def test_a_guard_stops_a_write_and_a_delete(store):
     def lost_lease():
         raise LookupError
 
-    stored = store.create("a", b"one")
+    stored = store.write_bytes("a", b"one")
     with pytest.raises(LookupError):
         put(store, "b", b"two", guard=lost_lease)
     with pytest.raises(LookupError):
@@ -216,7 +216,7 @@ def test_a_guard_stops_a_write_and_a_delete(store):
 
 def test_a_large_object_arrives_whole(store):
     data = random.Random(1).randbytes(9 << 20)
-    assert store.create("big.jar", data).md5 == content_of(data).md5
+    assert store.write_bytes("big.jar", data).md5 == content_of(data).md5
     assert store.read_bytes("big.jar") == data
 
 
@@ -240,7 +240,7 @@ def test_a_gzip_encoded_object_is_marked_and_decoded(store, kind, gcs_bucket):
     [
         lambda s: s.list("dags/"),
         lambda s: s.read_bytes("a"),
-        lambda s: s.create("a", b"x"),
+        lambda s: s.write_bytes("a", b"x"),
         lambda s: s.delete("a", "1"),
     ],
     ids=["list", "read", "write", "delete"],
@@ -253,15 +253,15 @@ def test_a_missing_bucket_is_never_taken_for_an_empty_one(kind, use, gcs_bucket,
 
 
 def test_a_copy_creates_or_replaces_an_object(store):
-    source = store.create("packs/q[eu] 1.pack", b"bytes")
+    source = store.write_bytes("packs/q[eu] 1.pack", b"bytes")
     first = store.copy(source, "dags/100%.bin")
     assert undated(first) == undated(*store.list("dags/"))
-    store.copy(store.create("packs/other", b"other bytes"), first.name, replaces=first.generation)
+    store.copy(store.write_bytes("packs/other", b"other bytes"), first.name, replaces=first.generation)
     assert (store.read_bytes(first.name), store.read_bytes(source.name)) == (b"other bytes", b"bytes")
 
 
 def test_a_copy_is_never_of_other_bytes_than_were_seen(store):
-    seen = store.create("source", b"seen")
+    seen = store.write_bytes("source", b"seen")
     put(store, "source", b"written since", replaces=seen.generation)
     with pytest.raises(Changed):
         store.copy(seen, "copy")

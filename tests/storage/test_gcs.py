@@ -54,7 +54,7 @@ def in_turn(*faults):
 
 
 def test_an_upload_declares_its_precondition_hashes_and_type(store, wan):
-    stored = store.create("dags/a.sql", b"select 1", metadata={"kind": "commit"})
+    stored = store.write_bytes("dags/a.sql", b"select 1", metadata={"kind": "commit"})
     [request] = wan.take().requests
     content = content_of(b"select 1")
     assert request.query["ifGenerationMatch"] == "0"
@@ -65,7 +65,7 @@ def test_an_upload_declares_its_precondition_hashes_and_type(store, wan):
 
 
 def test_a_chunked_upload_declares_them_too(store, wan, chunked):
-    store.create("big", chunked)
+    store.write_bytes("big", chunked)
     opening, *chunks = wan.take().requests
     assert opening.query["ifGenerationMatch"] == "0"
     assert content_of(chunked).crc32c.encode() in opening.body
@@ -73,7 +73,7 @@ def test_a_chunked_upload_declares_them_too(store, wan, chunked):
 
 
 def test_a_delete_sends_its_precondition_and_heeds_the_refusal(store, wan):
-    stored = store.create("a", b"one")
+    stored = store.write_bytes("a", b"one")
     wan.rule = in_turn(412)
     with pytest.raises(Changed):
         store.delete("a", stored.generation)
@@ -96,7 +96,7 @@ def test_pages_and_ranges_give_each_object_once_whatever_was_expected(store, wan
     monkeypatch.setattr("tests.support.network.wan.PAGE", 4)
     monkeypatch.setattr(gcs, "NAMES_PER_RANGE", 3)
     names = [f"d/{number:02}" for number in range(14)]
-    run_all(lambda name: store.create(name, b""), [*names, "c", "e"], 4)
+    run_all(lambda name: store.write_bytes(name, b""), [*names, "c", "e"], 4)
     wan.fault_rate = 0.3
     assert [stored.name for stored in store.list("d/", expected=expected)] == names
     assert [stored.name for stored in store.list("d/", expected=expected, limit=6)] == names[:6]
@@ -108,7 +108,7 @@ def test_every_call_outlasts_a_fault(store, wan, gcs_bucket, fault):
         wan.rule = in_turn(fault)
         return call(*args, **options)
 
-    first = despite(store.create, "a", b"one")
+    first = despite(store.write_bytes, "a", b"one")
     second = despite(store.write, "a", BytesIO(b"other"), 5, replaces=first.generation)
     assert undated(despite(store.list, "")) == [second]
     assert despite(store.read_bytes, "a") == b"other"
@@ -136,7 +136,7 @@ def test_a_damaged_download_is_refused(store, wan, gcs_bucket):
 
 def test_a_chunked_upload_sends_only_the_failed_chunk_again(store, wan, gcs_bucket, chunked):
     wan.rule = in_turn(429, None, None, "drop-before", 503)
-    store.create("big", chunked)
+    store.write_bytes("big", chunked)
     assert gcs_bucket.get("big") == chunked
     assert len(wan.take().requests) == 4 + 3
 
@@ -144,13 +144,13 @@ def test_a_chunked_upload_sends_only_the_failed_chunk_again(store, wan, gcs_buck
 @pytest.mark.parametrize("faults", [(None, 410), (None, "drop-after"), (None, None, None, "drop-after")], ids=str)
 def test_a_chunked_upload_outlasts_an_expired_session_and_lost_replies(store, wan, gcs_bucket, chunked, faults):
     wan.rule = in_turn(*faults)
-    assert [store.create("big", chunked)] == undated(store.list(""))
+    assert [store.write_bytes("big", chunked)] == undated(store.list(""))
     assert gcs_bucket.get("big") == chunked
 
 
 @pytest.mark.parametrize("action", ["write", "chunked", "delete"])
 def test_the_guard_is_asked_again_before_a_retry(store, wan, gcs_bucket, chunked, action):
-    stored = store.create("a", b"one")
+    stored = store.write_bytes("a", b"one")
     failed = []
 
     def guard():
@@ -184,7 +184,7 @@ def test_a_guard_stops_a_chunked_upload_before_its_last_chunk(store, wan, gcs_bu
 def test_many_writes_all_land_with_a_tenth_of_requests_failing(store, wan, gcs_bucket):
     wan.fault_rate = 0.1
     names = [f"dags/{number:03}" for number in range(150)]
-    written = run_all(lambda name: store.create(name, name.encode()), names, store.workers)
+    written = run_all(lambda name: store.write_bytes(name, name.encode()), names, store.workers)
     assert undated(store.list("dags/")) == written
     assert [stored.md5 for stored in written] == [content_of(name.encode()).md5 for name in names]
     assert wan.take().faults > 5
@@ -207,10 +207,10 @@ def test_a_request_that_hangs_is_given_up_and_repeated(store, wan, monkeypatch):
     [
         (403, lambda store: store.list("dags/"), "No permission to list .* roles/storage.objectViewer"),
         (403, lambda store: store.read_bytes("a"), "No permission to read .* roles/storage.objectViewer"),
-        (403, lambda store: store.create("a", b""), "No permission to write .* roles/storage.objectUser"),
+        (403, lambda store: store.write_bytes("a", b""), "No permission to write .* roles/storage.objectUser"),
         (403, lambda store: store.delete("a", "1"), "No permission to delete .* roles/storage.objectUser"),
         (401, lambda store: store.list("dags/"), "gcloud auth application-default login"),
-        (400, lambda store: store.create("a", b""), "answered 400"),
+        (400, lambda store: store.write_bytes("a", b""), "answered 400"),
     ],
 )
 def test_a_refusal_names_the_way_out_and_is_not_repeated(store, wan, status, use, advice):
@@ -221,7 +221,7 @@ def test_a_refusal_names_the_way_out_and_is_not_repeated(store, wan, status, use
     assert len(wan.take().requests) == 1
 
 
-@pytest.mark.parametrize("use", [lambda s: s.list(""), lambda s: s.read_bytes("a"), lambda s: s.create("a", b"")])
+@pytest.mark.parametrize("use", [lambda s: s.list(""), lambda s: s.read_bytes("a"), lambda s: s.write_bytes("a", b"")])
 def test_a_redirect_is_a_failure_and_is_not_followed(store, wan, use):
     wan.rule = lambda request: b"HTTP/1.1 302 Found\r\nLocation: /login\r\nContent-Length: 0\r\n\r\n"
     with pytest.raises(StoreError, match="answered 302"):
@@ -229,7 +229,7 @@ def test_a_redirect_is_a_failure_and_is_not_followed(store, wan, use):
     assert len(wan.take().requests) == 1
 
 
-@pytest.mark.parametrize("use", [lambda s: s.list(""), lambda s: s.read_bytes("a"), lambda s: s.create("a", b"")])
+@pytest.mark.parametrize("use", [lambda s: s.list(""), lambda s: s.read_bytes("a"), lambda s: s.write_bytes("a", b"")])
 def test_a_dead_endpoint_fails_after_twenty_seconds(use, monkeypatch):
     monkeypatch.setenv("STORAGE_EMULATOR_HOST", f"127.0.0.1:{free_port()}")
     clock = FastClock()
@@ -288,7 +288,7 @@ def test_a_role_is_named_only_for_a_missing_permission(wan, gcs_bucket, kind, re
 
 
 def test_a_copy_sends_its_preconditions_with_every_call_and_follows_the_token(store, wan):
-    source, old, guarded = store.create("pack", b"a,b"), store.create("data/a.csv", b"old"), []
+    source, old, guarded = store.write_bytes("pack", b"a,b"), store.write_bytes("data/a.csv", b"old"), []
     unfinished = json_reply(200, {"done": False, "rewriteToken": "on", "totalBytesRewritten": "1", "objectSize": "3"})
     wan.take()
     wan.rule = in_turn(unfinished, 503)
@@ -301,7 +301,7 @@ def test_a_copy_sends_its_preconditions_with_every_call_and_follows_the_token(st
 
 
 def test_a_refused_copy_is_a_success_only_if_its_bytes_are_there(store, wan):
-    source = store.create("pack", b"bytes")
+    source = store.write_bytes("pack", b"bytes")
     wan.rule = in_turn("drop-after", 412)
     assert store.copy(source, "landed").md5 == source.md5
     wan.rule = in_turn("drop-after", 410)  # the token of a rewrite that has ended
@@ -309,7 +309,7 @@ def test_a_refused_copy_is_a_success_only_if_its_bytes_are_there(store, wan):
     wan.rule = in_turn(410)
     with pytest.raises(StoreError, match="410"):
         store.copy(source, "expired")
-    store.create("taken", b"theirs")
+    store.write_bytes("taken", b"theirs")
     wan.rule = in_turn(412)
     with pytest.raises(Changed, match="taken"):
         store.copy(source, "taken")

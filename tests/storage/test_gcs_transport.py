@@ -157,7 +157,7 @@ def test_a_resumable_upload_stays_with_the_endpoint(monkeypatch):
     data = bytes(9 << 20)
     with run_emulator(way="process", public_port=9) as server:
         monkeypatch.setenv("STORAGE_EMULATOR_HOST", server.endpoint)
-        assert open_store(GcsBucket(server.endpoint).url).create("big", data).size == len(data)
+        assert open_store(GcsBucket(server.endpoint).url).write_bytes("big", data).size == len(data)
 
 
 def test_an_emulator_may_give_its_times_in_any_zone(monkeypatch):
@@ -165,7 +165,7 @@ def test_an_emulator_may_give_its_times_in_any_zone(monkeypatch):
     with run_emulator(way="process") as server:
         monkeypatch.setenv("STORAGE_EMULATOR_HOST", server.endpoint)
         store = open_store(GcsBucket(server.endpoint).url)
-        assert store.create("a", b"one").generation == store.list("")[0].generation
+        assert store.write_bytes("a", b"one").generation == store.list("")[0].generation
 
 
 def test_gcsfs_takes_the_same_proxy_bundle_and_token(certificate, monkeypatch):

@@ -1,6 +1,6 @@
 """Names whose parts are joined by slashes on every system, as in a bucket."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Set
 
 
 def is_under(name: str, path: str) -> bool:
@@ -11,3 +11,20 @@ def folders_above(name: str) -> Iterator[str]:
     """Innermost first."""
     while name := name.rpartition("/")[0]:
         yield name
+
+
+def folders_in(names: Iterable[str]) -> Iterator[tuple[str, str]]:
+    """Each folder once, with the first name that lies in it."""
+    seen: set[str] = set()
+    for name in names:
+        for folder in folders_above(name):
+            if folder in seen:
+                break
+            seen.add(folder)
+            yield folder, name
+
+
+def files_inside_files(names: Set[str]) -> Iterator[tuple[str, str]]:
+    """Each name that is also a folder, with each name inside it. No disk can hold such a pair."""
+    if files := names & {folder for folder, _ in folders_in(names)}:
+        yield from ((folder, name) for name in sorted(names) for folder in folders_above(name) if folder in files)

@@ -8,7 +8,6 @@ severity, so that a reader opens few. Each line holds consecutive entries of one
 
 import re
 from contextlib import suppress
-from io import BytesIO
 from urllib.parse import quote
 from zlib import crc32
 
@@ -64,8 +63,8 @@ class Archive:
         """The name tells the content, so an object that is there already will do."""
         name = self._prefix + name
         try:
-            self._store.create(name, data)
+            self._store.write_bytes(name, data)
         except Changed:
             if not self.on_gcs:  # a power cut may have left the file short
                 for damaged in self._store.list(name, limit=1, hashes=False):
-                    self._store.write(name, BytesIO(data), len(data), replaces=damaged.generation)
+                    self._store.write_bytes(name, data, replaces=damaged.generation)

@@ -211,11 +211,8 @@ def _with_peers(envs: Sequence[Environment]) -> list[Environment]:
 
 
 def _neighbours(envs: Sequence[Environment], trees: Trees, progress: Progress) -> Iterator[Neighbours]:
-    def first_answer(context: Context) -> State:
-        return context.bucket.journal.head().state
-
     deadline = time.monotonic() + SECONDS_FOR_BUCKETS
-    for context, answer in [(context, background(first_answer, context)) for context in map(Context, envs)]:
+    for context, answer in [(context, background(context.state)) for context in map(Context, envs)]:
         env = context.env
         try:
             state = answer.result(max(deadline - time.monotonic(), 0))

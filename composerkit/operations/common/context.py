@@ -12,7 +12,6 @@ from composerkit.core.errors import Failure, WrongUsage, refuse
 from composerkit.core.findings import Finding
 from composerkit.core.guards import NO_WAIVERS, TASK_TIMEOUT, WAIT_SECONDS, Objection, Waivers
 from composerkit.core.progress import SILENT, Progress
-from composerkit.core.threads import unlocked_property
 from composerkit.core.waiting import SYSTEM_CLOCK, Clock
 from composerkit.definitions import Environment
 from composerkit.operations.common.guards import Intent, Judgement, Scope, judge
@@ -53,7 +52,7 @@ class Context:
         self.platform = platform or platform_for(env, progress, clock)
         self.hashes: dict[Any, Any] | None = None  # of sources, which a watch keeps from one scan to the next
         if bucket:
-            self.bucket = bucket
+            self.platform.bucket = bucket
 
     def for_environment(self, env: Environment) -> "Context":
         """The same command's context for another environment."""
@@ -73,9 +72,9 @@ class Context:
         other.waivers = waivers
         return other
 
-    @unlocked_property
+    @property
     def bucket(self) -> Bucket:
-        return Bucket(self.platform.store, self.clock)
+        return self.platform.bucket
 
     @cached_property
     def selection(self) -> Selection:

@@ -156,7 +156,7 @@ class Publish(Operation[ReleasePlan, Published]):
         except Overtaken:
             raise Outdated from None
         except Damaged:
-            if self.bucket.journal.head().state.purges == plan.view.state.purges:
+            if self.context.state().purges == plan.view.state.purges:
                 raise
             raise Outdated from None  # a purge took the bytes while the question waited
         except Changed as problem:

@@ -38,7 +38,7 @@ def look_at_nodes(context: Context, release: Release) -> Nodes:
     ready, problems, gone, is_hopeless = [], [], [], True
     reports, wanted = read_reports(context.bucket.store), {release.manifest}
     if any(heard.report.serves.get(release.owner, 0) > release.number for heard in reports):
-        live = context.bucket.journal.head().state.owner(release.owner).live  # a later one, unless history was lost
+        live = context.state().owner(release.owner).live  # a later one, unless history was lost
         wanted |= {live.manifest} if live else set()
     for heard in reports:
         node = node_status(heard, context.clock.now())

@@ -69,7 +69,7 @@ class Baseline:
 
 def take_baseline(context: Context, shipped: Iterable[str]) -> Baseline:
     """The deploy goes on if Airflow does not answer: it may be the very thing that brings it back."""
-    state = context.bucket.journal.head().state
+    state = context.state()
     names = {*shipped, *_manifests_by_file(context.bucket, state)}
     watcher = ParseWatcher(lambda: context.platform.airflow, context.progress, context.clock, lambda: names)
     try:
@@ -155,7 +155,7 @@ class Verification:
             if had_only_old_code:  # the copy may be later than its delay, and what was parsed till now was then old
                 self._arrival = max(self._arrival, seen.time)
         self._seen = seen
-        state = bucket.journal.head().state
+        state = self._context.state()
         if (newest := _newest(state.owner(release.owner))) != release.number:
             self._verdict = DeployVerdict(replaced_by=newest)
             return []
@@ -197,8 +197,7 @@ class Verification:
         return bool(same)
 
     def _names(self) -> set[str]:
-        bucket = self._context.bucket
-        return {*self._expected.files, *_manifests_by_file(bucket, bucket.journal.head().state)}
+        return {*self._expected.files, *_manifests_by_file(self._context.bucket, self._context.state())}
 
 
 def _manifests_by_file(bucket: Bucket, state: State) -> dict[str, str]:

@@ -9,9 +9,10 @@ from msgspec.structs import replace
 
 from composerkit.airflow.settings import variable_of
 from composerkit.checks.analysis.parsing import has_quoted
+from composerkit.core.data.names import files_inside_files
 from composerkit.core.wording import some
 from composerkit.releases.formats.manifest import Config, File, Manifest
-from composerkit.releases.planning.planner import files_inside_files
+from composerkit.releases.planning.clashes import same_dag_ids, with_other_content
 from composerkit.releases.view import BucketView, matches
 from composerkit.storage.base import Store
 from composerkit.worker.settings import environ_of
@@ -47,15 +48,10 @@ def _clashes(
     for other in sorted(view.state.owners.keys() - {owner}):
         taken = files.keys() if other in take_over else ()
         claims = [(name, content) for name, content in view.claims(other) if name not in taken]
-        yield (
-            {name for name, content in claims if name in files and files[name].content != content},
-            f"{other} deploys it; --take-over {other} restores it too",
-        )
+        yield with_other_content(files, claims), f"{other} deploys it; --take-over {other} restores it too"
         yield _in_the_way(files, {name for name, _ in claims}), f"{other} has a file or a folder in its way"
-        for dag_id, theirs in view.live(other).without(taken).dags.items():
-            ours = past.dags.get(dag_id)
-            if ours and ours.file != theirs.file:
-                yield [ours.file], f"{other} now uses the DAG id `{dag_id}`"
+        for dag_id, file, _ in same_dag_ids(past.dags, view.live(other).without(taken).dags):
+            yield [file], f"{other} now uses the DAG id `{dag_id}`"
 
 
 def _doubts(store: Store, view: BucketView, owner: str, past: Manifest, files: dict[str, File]) -> Iterator[_Reason]:

@@ -111,7 +111,7 @@ class _Watcher:
         context = self._load()
         if (context.env.bucket, context.env.composer) != (self.env.bucket, self.env.composer):
             self._bucket, self._most_live = _open_unprotected(context), 0
-        self.env, context.bucket, context.hashes = context.env, self._bucket, self._hashes
+        self.env, context.platform.bucket, context.hashes = context.env, self._bucket, self._hashes
         sync = Sync(context)
         sync.watching = Watching(self._most_live, self._may_undo)
         return sync
@@ -126,6 +126,6 @@ class _Watcher:
 def _open_unprotected(context: Context) -> Bucket:
     if not context.env.protected:
         context.bucket.store.warm()
-        if not context.bucket.journal.head().state.protected:
+        if not context.state().protected:
             return context.bucket
     raise Protected(context.env.name)

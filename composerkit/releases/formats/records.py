@@ -1,6 +1,5 @@
 """A JSON record that a long command keeps in the bucket. Each write names the generation that was read."""
 
-from io import BytesIO
 from typing import TypeVar
 
 import msgspec
@@ -27,4 +26,4 @@ def read_record(store: Store, name: str, kind: type[Record], newest: int, advice
 
 def write_record(store: Store, name: str, record: msgspec.Struct, generation: str = ABSENT) -> str:
     data = msgspec.json.format(msgspec.json.encode(record))
-    return store.write(name, BytesIO(data), len(data), replaces=generation).generation
+    return store.write_bytes(name, data, replaces=generation).generation

@@ -6,7 +6,6 @@ good. Names go first and bytes last: at every moment, whatever a manifest names 
 
 from collections.abc import Iterator
 from contextlib import suppress
-from io import BytesIO
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -61,7 +60,7 @@ def remove_names(store: Store, objects: list[Stored], target: PurgedPaths) -> In
     for stored, manifest in manifests_among(store, objects):
         if (rest := expunged(manifest, target)) != manifest:
             data = rest.to_bytes()
-            store.write(stored.name, BytesIO(data), len(data), replaces=stored.generation)
+            store.write_bytes(stored.name, data, replaces=stored.generation)
         in_use.add(rest.held_files())
     return in_use
 

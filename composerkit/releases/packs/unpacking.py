@@ -1,6 +1,5 @@
 """Reading files back from packs, in few requests, with every hash verified."""
 
-import hashlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from io import BytesIO
@@ -13,6 +12,7 @@ from composerkit.core.threads import run_all
 from composerkit.releases.formats.codec import Damaged
 from composerkit.releases.formats.manifest import REPAIR_ADVICE, File, Place
 from composerkit.releases.packs.spool import CHUNK, Spool
+from composerkit.sources.content import Differs, verified
 from composerkit.sources.model import Content
 from composerkit.storage.base import NotFound, Store
 
@@ -80,15 +80,9 @@ def _spans(files: Iterable[File]) -> list[_Span]:
 def _chunks(
     decompressor: zstandard.ZstdDecompressor, data: IO[bytes], place: Place, content: Content, url: str
 ) -> Iterator[bytes]:
-    digest, left = hashlib.sha256(), content.size
     try:
         read_size = min(place.end - place.start, CHUNK)
         frame = data if place.plain else decompressor.stream_reader(data, read_size=read_size, closefd=False)
-        while left > 0 and (chunk := frame.read(min(left, CHUNK))):
-            digest.update(chunk)
-            left -= len(chunk)
-            yield chunk
-    except zstandard.ZstdError:
-        left = -1
-    if left or digest.hexdigest() != content.sha256:
-        raise Damaged(f"The pack {url} is damaged: a file in it does not have its hash. {REPAIR_ADVICE}")
+        yield from verified(frame.read, content)
+    except (zstandard.ZstdError, Differs):
+        raise Damaged(f"The pack {url} is damaged: a file in it does not have its hash. {REPAIR_ADVICE}") from None

@@ -3,11 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
+from composerkit.core.data.names import files_inside_files
 from composerkit.core.findings import did_you_mean
 from composerkit.core.guards import Waivers
 from composerkit.core.wording import some
 from composerkit.releases.drift import lost_state_warning
 from composerkit.releases.formats.manifest import File
+from composerkit.releases.planning.clashes import with_other_content
 from composerkit.releases.planning.plan import FileChange, FilePlan, WantedFiles, dag_changes
 from composerkit.releases.view import BucketView, matches
 from composerkit.sources.model import Content
@@ -133,9 +135,8 @@ class _Planner:
                 yield f"This history has no owner named {name}. Retiring it only tells workers to drop what they keep."
 
     def conflicts(self) -> Iterator[tuple[str, list[str]]]:
-        for other, claims in self.theirs.items():
-            shared = claims.keys() & self.targets.keys()
-            names = sorted(name for name in shared if claims[name] != {self.targets[name].content})
+        for other in self.theirs:
+            names = with_other_content(self.targets, self.view.claims(other))
             if names and other not in self.allow.yielding:
                 yield other, names
 
@@ -207,14 +208,3 @@ def _by_name(claims: Iterable[tuple[str, Content]]) -> dict[str, set[Content]]:
     for name, content in claims:
         contents[name].add(content)
     return dict(contents)
-
-
-def files_inside_files(names: set[str]) -> Iterator[tuple[str, str]]:
-    members: defaultdict[str, list[str]] = defaultdict(list)
-    for name in names:
-        members[name.rpartition("/")[0]].append(name)
-    for folder, inside in members.items():
-        while folder:
-            if folder in names:
-                yield from ((folder, name) for name in sorted(inside))
-            folder = folder.rpartition("/")[0]

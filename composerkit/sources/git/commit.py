@@ -4,13 +4,14 @@ import hashlib
 import os
 import posixpath
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 from msgspec import Struct
 
 from composerkit.core.threads import background
-from composerkit.sources.content import blob_id
+from composerkit.sources.content import Differs, blob_id, verified
 from composerkit.sources.git.command import Git
 from composerkit.sources.model import Source, SourceFile
 from composerkit.sources.selection.exclusions import is_litter
@@ -215,17 +216,16 @@ class CommitTree:
 
 def is_on_disk(file: SourceFile, also: Callable[[bytes], object] | None = None) -> bool:
     """Whether the file still holds the bytes that were scanned. They are fed to `also`, which may raise."""
-    digest = hashlib.sha256()
     try:
         stream = open(file.path, "rb", buffering=0)  # noqa: SIM115
     except OSError:
         return False
-    with stream:
-        while block := stream.read(min(file.content.size + 1, 1 << 20)):
-            digest.update(block)
+    with stream, suppress(Differs):
+        for block in verified(stream.read, file.content):
             if also:
                 also(block)
-    return digest.hexdigest() == file.content.sha256
+        return not stream.read(1)
+    return False
 
 
 def tree_entries(listing: str) -> dict[str, tuple[str, str]]:

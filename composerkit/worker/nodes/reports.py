@@ -4,7 +4,6 @@ import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
-from io import BytesIO
 from threading import Event, RLock
 from typing import Literal
 
@@ -128,9 +127,7 @@ class Reporter:
         metadata = {"report": data.decode()} if len(data) <= METADATA_ROOM else None
 
         def write(generation: str) -> str:
-            return self.store.write(
-                self.object, BytesIO(data), len(data), replaces=generation, metadata=metadata
-            ).generation
+            return self.store.write_bytes(self.object, data, replaces=generation, metadata=metadata).generation
 
         try:
             self._generation = write(self._generation)

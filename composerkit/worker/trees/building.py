@@ -21,11 +21,12 @@ from composerkit.core.threads import background
 from composerkit.releases.formats import codec, layout
 from composerkit.releases.formats.manifest import Config, File
 from composerkit.releases.packs.unpacking import unpack
+from composerkit.sources.content import Differs
 from composerkit.sources.model import Content
 from composerkit.storage.base import Store
 from composerkit.worker.trees.contents import Contents
 from composerkit.worker.trees.record import RECORD, TreeRecord, write_document
-from composerkit.worker.trees.tree import CHANGED_LATER, CONTENTS, SECOND, Differs, ReleaseTree, verified_chunks
+from composerkit.worker.trees.tree import CHANGED_LATER, CONTENTS, SECOND, ReleaseTree, verified_chunks
 from composerkit.worker.trees.validate import folders_of, megabytes, size_of
 
 _CLOCK_SET_BACK = 600  # seconds

@@ -1,17 +1,17 @@
 """A version on disk: reading what it should hold, and finding where it no longer does."""
 
-import hashlib
 import os
 import stat
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 from msgspec import Struct
 
 from composerkit.core.data import versioned
-from composerkit.core.data.hashing import BLOCK
 from composerkit.releases.formats import codec
 from composerkit.releases.formats.manifest import File
+from composerkit.sources.content import Differs, verified
 from composerkit.sources.model import Content
 from composerkit.worker.trees.contents import Contents
 from composerkit.worker.trees.record import FORMAT, TreeRecord, read_record
@@ -20,10 +20,6 @@ from composerkit.worker.trees.validate import folders_of
 CONTENTS = ".contents"
 SECOND = 10**9
 CHANGED_LATER = 10**6  # nanoseconds after the stamp: Airflow parses the newest files first
-
-
-class Differs(Exception):
-    """A local file does not have the bytes that were expected."""
 
 
 class ReleaseTree(Struct, frozen=True):
@@ -67,20 +63,14 @@ def read_tree(path: Path) -> ReleaseTree | None:
 
 def verified_chunks(path: str, content: Content) -> Iterator[bytes]:
     """Raises Differs, at the end, unless the file has this content."""
-    digest, left = hashlib.sha256(), content.size
     try:
         descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
         try:
-            while left > 0 and (chunk := os.read(descriptor, min(left, BLOCK))):
-                digest.update(chunk)
-                left -= len(chunk)
-                yield chunk
+            yield from verified(partial(os.read, descriptor), content)
         finally:
             os.close(descriptor)
     except OSError as problem:
         raise Differs(path) from problem
-    if digest.hexdigest() != content.sha256:
-        raise Differs(path)
 
 
 def _intact(path: str, file: File, trusted_times: tuple[int, ...]) -> bool:

@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Iterable
+from itertools import islice
 
+from composerkit.core.data.names import folders_in
 from composerkit.core.errors import Failure
 from composerkit.releases.formats import layout
 from composerkit.releases.formats.manifest import File
@@ -38,11 +40,7 @@ def validate(contents: Contents, largest: int) -> None:
 
 def folders_of(names: Iterable[str]) -> set[str]:
     """Stops counting past the limit."""
-    folders = set(TOP_FOLDERS)
-    for name in names:
-        while (name := name.rpartition("/")[0]) and name not in folders and len(folders) <= MOST_ENTRIES:
-            folders.add(name)
-    return folders
+    return {*TOP_FOLDERS, *(folder for folder, _ in islice(folders_in(names), MOST_ENTRIES + 1))}
 
 
 def size_of(files: Iterable[File]) -> int:

@@ -53,11 +53,11 @@ class Billed:
         self.read(name, buffer := BytesIO(), **options)
         return buffer.getvalue()
 
-    def write(self, name, data, size, *, replaces, metadata):
+    def write_bytes(self, name, data, *, replaces, metadata):
         self.requests["A"] += 1
         if self.read_only:
             raise StoreError("No permission to write")
-        stored = self._store.write(name, data, size, replaces=replaces)
+        stored = self._store.write_bytes(name, data, replaces=replaces)
         self.reports[name] = replace(stored, metadata=metadata)
         return stored
 

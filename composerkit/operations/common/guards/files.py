@@ -9,6 +9,7 @@ from composerkit.core.findings import did_you_mean
 from composerkit.core.guards import Waivers
 from composerkit.core.wording import counted, some
 from composerkit.operations.common.guards.intent import Doubt, FilesIntent
+from composerkit.releases.planning.clashes import same_dag_ids
 from composerkit.sources import ci
 
 if TYPE_CHECKING:
@@ -124,13 +125,12 @@ def left_out(intent: FilesIntent) -> Iterator[str]:
 def dag_ids(intent: FilesIntent) -> Iterator[str]:
     owner = intent.env.owner
     for other in sorted(intent.state.owners.keys() - {owner}):
-        for dag_id, theirs in intent.view.live(other).without(set(intent.plan.taken.get(other, ()))).dags.items():
-            ours = intent.wanted.dags.get(dag_id)
-            if ours and ours.file != theirs.file:
-                yield (
-                    f"the DAG id `{dag_id}` in {ours.file} ({owner}) is already used by {theirs.file} ({other}), "
-                    "and Airflow would switch between the two. Give one of them another id."
-                )
+        kept = intent.view.live(other).without(set(intent.plan.taken.get(other, ())))
+        for dag_id, ours, theirs in same_dag_ids(intent.wanted.dags, kept.dags):
+            yield (
+                f"the DAG id `{dag_id}` in {ours} ({owner}) is already used by {theirs} ({other}), "
+                "and Airflow would switch between the two. Give one of them another id."
+            )
 
 
 def vanished_dags(intent: FilesIntent) -> Iterator[str]:

@@ -8,9 +8,8 @@ from msgspec import Struct
 from composerkit.core.data.files import write_atomically
 from composerkit.core.errors import Refusal, WrongUsage
 from composerkit.definitions import Environment
-from composerkit.logs.place import CLOUD_SCHEME
 from composerkit.operations.env.export.chart import Chart, Executor
-from composerkit.platforms import kind_of
+from composerkit.platforms import kind_of, platform_for
 
 OLDEST_AIRFLOW = (2, 8, 0)  # the first with the login that the values name
 _IMAGE = re.compile(r"((?:[a-z0-9.-]+(?::\d+)?/)?[a-z0-9][a-z0-9._/-]*)(?::(\w[\w.-]*))?", re.ASCII)
@@ -66,7 +65,7 @@ def _chart(env: Environment, executor: Executor, image: str, service_account: st
         env=env,
         target=env.target,
         bucket=env.bucket,
-        logs=f"{CLOUD_SCHEME}{env.logging.project}/{env.name}" if env.logging else env.bucket,
+        logs=str(platform_for(env).log_place),
         executor=executor,
         repository=named[1],
         tag=named[2] or env.target.airflow_version,

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from io import BytesIO
 
 from composerkit.core.errors import refuse_errors
 from composerkit.definitions.reading.nodes import FindingLog, read_text, relative_name
@@ -54,4 +53,4 @@ class PipConf(MapResource[ComposerPlatform]):
         if (text := values[PIP_CONF]) is None:
             store.delete(PIP_CONF, generation)
         else:
-            store.write(PIP_CONF, BytesIO(data := text.encode()), len(data), replaces=generation)
+            store.write_bytes(PIP_CONF, text.encode(), replaces=generation)

@@ -68,7 +68,7 @@ def copy_what_builds_and_pods_read(old: ComposerPlatform, new: ComposerPlatform)
     present = {stored.name for stored in new.own_store.list(_PIP)}
     for stored in old.own_store.list(_PIP):
         if stored.name not in present and not stored.name.endswith("/"):
-            new.own_store.create(stored.name, old.own_store.read_bytes(stored.name))
+            new.own_store.write_bytes(stored.name, old.own_store.read_bytes(stored.name))
     folder = f"{new.api.name}/userWorkloadsConfigMaps"
     for name, data in _lacking("ConfigMaps", old, new).items():
         new.api.call("POST", folder, {"name": f"{folder}/{name}", "data": data})
