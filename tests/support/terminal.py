@@ -3,6 +3,7 @@
 import os
 import pty
 import select
+import signal
 import termios
 from contextlib import suppress
 
@@ -14,7 +15,7 @@ class Terminal:
         """A terminal that gives no width gets no line breaks."""
         self._keyboard, other_end = pty.openpty()
         termios.tcsetwinsize(other_end, (0, columns))
-        self._process = project.spawn(*args, stdin=other_end, stdout=other_end, stderr=other_end)
+        self._process = project.spawn(*args, stdin=other_end, stdout=other_end, stderr=other_end, process_group=0)
         os.close(other_end)
         self.screen, self._seen = "", 0
 
@@ -34,6 +35,11 @@ class Terminal:
 
     def type(self, text):
         os.write(self._keyboard, text.encode())
+        return self
+
+    def interrupt(self):
+        """As Ctrl-C does, which reaches the command's children too."""
+        os.killpg(self._process.pid, signal.SIGINT)
         return self
 
     def exit_code(self):

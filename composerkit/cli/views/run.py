@@ -9,6 +9,8 @@ from composerkit.operations.develop.run import Ran
 
 class LocalRunView(View[Plan, Ran]):
     def show_result(self, plan: Plan, result: Ran) -> None:
+        if result.tasks:
+            say()  # below what the tasks logged
         for task in result.tasks:
             say(f"{task.name}: ", state(task.state))
             if task.cause:

@@ -77,6 +77,7 @@ class _Report(Struct, frozen=True):
     known: list[str] = []  # the ids that there are instead
     import_errors: dict[str, str] = {}
     problem: str | None = None
+    interrupted: bool = False
 
 
 class RunDag(Operation[Plan, Ran]):
@@ -146,6 +147,8 @@ class RunDag(Operation[Plan, Ran]):
         return list(dict.fromkeys([*([declared.file] if declared else []), *mention, *names])), declared is not None
 
     def _problem(self, report: _Report, tree: Path) -> str | None:
+        if report.interrupted:
+            return f"The run of {self._dag} was interrupted."
         if report.missing is None:
             return report.problem and f"Airflow could not run {self._dag}. {report.problem}"
         wanted = self._dag if report.missing == "dag" else self._options.task or ""

@@ -72,6 +72,8 @@ def new_airflow(
         "metrics": {"timer_unit_consistency": "True"},  # or each process of Airflow 2.11 starts with two warnings
         "logging": {"base_log_folder": str(home / "logs")},
     }
+    if os.environ.get("NO_COLOR"):  # Airflow 2 heeds it only in part
+        options["logging"]["colored_console_log"] = "False"
     fixed = folder_environ(home, tree, settings.values) | {_DATABASE: f"sqlite:///{home / 'airflow.db'}"}
     return venv.environ() | settings.values | airflow_environ(options, fixed | {"PYTHONUNBUFFERED": "1"}, {})
 

@@ -25,6 +25,18 @@ _BOOKKEEPING = (
     "airflow.sdk.definitions.dag",
     "airflow.serialization",
 )
+# How the lines begin that tell nothing about a task, from loggers that also have something to tell.
+_CHATTER = (
+    "::endgroup::",
+    "::group::Post ",
+    "Executing callback at index ",
+    "Exporting env vars: ",
+    "Marking run %s ",
+    "%sMarking task as ",
+    "Pushing xcom",
+    "Using `httpx` with `starlette.testclient`",
+)
+_FAILURES = ("Task failed with exception", "Exception rendering Jinja template")
 
 
 def find(module: str, name: str, *older: str) -> Any:
@@ -48,20 +60,61 @@ def start_airflow_quietly() -> None:
             logging.getLogger(name).setLevel(logging.WARNING)
 
 
+def steps_of(problem: BaseException) -> list[TracebackType]:
+    """The outermost comes first."""
+    steps, step = [], problem.__traceback__
+    while step:
+        steps.append(step)
+        step = step.tb_next
+    return steps
+
+
 def own_frame(problem: BaseException, files: dict[str, str]) -> TracebackType | None:
     """The innermost one in the project."""
-    found, step = None, problem.__traceback__
-    while step:
-        if step.tb_frame.f_code.co_filename in files:
-            found = step
-        step = step.tb_next
-    return found
+    return next((step for step in reversed(steps_of(problem)) if step.tb_frame.f_code.co_filename in files), None)
+
+
+class TaskLog:
+    """Keeps Airflow's own lines and frames out of what the tasks log."""
+
+    def __init__(self, files: dict[str, str]) -> None:
+        self.files = files
+        self.shown: BaseException | None = None
+
+    def install(self) -> None:
+        for handler in (*logging.root.handlers, *logging.getLogger("airflow.task").handlers):
+            handler.addFilter(self)
+        if structlog := sys.modules.get("structlog"):  # Airflow 3 logs with it
+            structlog.get_config()["processors"].insert(0, self.process)
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        message, problem = str(record.msg), record.exc_info and record.exc_info[1]
+        if problem and message.startswith(_FAILURES):
+            self.shown, record.exc_info = problem, self.shortened(problem)
+        is_repeat = problem is self.shown and message.startswith("Task failed; ")
+        return not (is_repeat or message.startswith(_CHATTER))
+
+    def process(self, logger: object, method: str, entry: dict[str, Any]) -> dict[str, Any]:
+        message, problem = str(entry.get("event")), sys.exc_info()[1]
+        if message.startswith(_CHATTER):
+            raise sys.modules["structlog"].DropEvent
+        if problem and message.startswith(_FAILURES):
+            entry["exc_info"] = self.shortened(problem)
+        return entry
+
+    def shortened(self, problem: BaseException) -> tuple[type[BaseException], BaseException, TracebackType | None]:
+        """Its traceback starts in the project, or else in the operator, or else where it was raised."""
+        steps = steps_of(problem)
+        own = [step for step in steps if step.tb_frame.f_code.co_filename in self.files]
+        operators = [step for step in steps if step.tb_frame.f_code.co_name == "execute"]
+        return type(problem), problem, (*own, *operators, *steps[-1:], None)[0]
 
 
 class Run:
     def __init__(self, job: dict[str, Any]) -> None:
         self.job = job
         self.causes: dict[tuple[str, int], dict[str, str]] = {}
+        self.interrupted = False
 
     def report(self) -> dict[str, Any]:
         job = self.job
@@ -100,6 +153,8 @@ class Run:
             # Airflow 2 adds a handler of this class unless there is one, and then prints each line of a task twice.
             (silent := logging.StreamHandler()).setLevel(logging.CRITICAL + 1)
             logging.getLogger("airflow.task").addHandler(silent)
+        TaskLog(job["files"]).install()
+        self.watch_tasks("airflow.sdk.definitions.dag" if job["airflow"] >= [3] else "airflow.models.dag")
         if job["airflow"][:2] == [3, 3]:  # it rests on internals, and the tests cover only this version
             serve_one_api_version()
         try:
@@ -136,10 +191,26 @@ class Run:
                 if job["task"] in (None, each.task_id)
             ]
 
+    def watch_tasks(self, module: str) -> None:
+        """Each task's log gets a heading. A callback would come too late for one whose template fails."""
+
+        def run_task(ti: Any, **options: Any) -> Any:
+            index = "" if ti.map_index in (None, -1) else f"[{ti.map_index}]"
+            sys.stdout.write(f"--- {ti.task_id}{index} ---\n")
+            result = usual(ti=ti, **options)
+            if self.interrupted:  # Airflow 3 takes Ctrl-C for one task's failure, and would start the next
+                raise KeyboardInterrupt
+            return result
+
+        with suppress(AttributeError):
+            usual = find(module, "_run_task")
+            vars(sys.modules[module])["_run_task"] = run_task
+
     def on_failure(self, context: Any) -> None:
         problem, task = context.get("exception"), context["ti"]
         if not isinstance(problem, BaseException):
             return
+        self.interrupted = isinstance(problem, KeyboardInterrupt)
         cause = {"cause": f"{type(problem).__name__}: {problem}"}
         if frame := own_frame(problem, self.job["files"]):
             [line] = traceback.extract_tb(frame, 1)
@@ -193,7 +264,11 @@ if __name__ == "__main__":
     gc.set_threshold(100_000)  # importing Airflow makes many objects, and frees few
     given = json.loads(Path(sys.argv[1]).read_bytes())
     runpy.run_path(str(Path(__file__).with_name("own_files.py")))["adopt"](given["tree"])
-    Path(given["report"]).write_text(json.dumps(Run(given).report()), encoding="utf-8")
+    try:
+        report = Run(given).report()
+    except KeyboardInterrupt:
+        report = {"interrupted": True}
+    Path(given["report"]).write_text(json.dumps(report), encoding="utf-8")
     sys.stdout.flush()
     sys.stderr.flush()
     os._exit(0)  # Airflow and tasks leave threads behind
