@@ -69,6 +69,7 @@ class Resolver(Struct, frozen=True):
         if "No solution found" in said and not re.search(_NO_ANSWER, said):
             raise Unsatisfiable(said)
         cause = said.partition(" hint: ")[2] if "No solution found" in said else said.removeprefix("error: ")
+        cause = re.sub(r".*(Failed to fetch): (\S+) .*cause: ", r"\1 \2: ", cause)  # less the links of uv's chain
         raise Unavailable(f"{_shortened(cause or said)} Check the network and `pip_conf`, then run this again.")
 
     def _complaint(self, args: list[str | Path]) -> str | None:

@@ -155,6 +155,7 @@ def test_an_index_that_gives_no_answer_is_a_warning_without_its_password(project
         [finding] = check(project, "legacy", index=url)
         assert finding.startswith("r.txt: warning unchecked-packages")
         assert "hunter2" not in finding
+        assert "cause:" not in finding
 
 
 def test_no_index_is_needed_to_say_that_there_is_no_list_or_nothing_to_install(project):
