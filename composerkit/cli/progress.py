@@ -23,6 +23,7 @@ class TerminalProgress(Progress):
         self._mutex = threading.Lock()
         self._label: str | None = None
         self._next_report = 0.0
+        self._reported = 0
         self._bar: rich.progress.Progress | None = None
 
     def __enter__(self) -> Self:
@@ -54,12 +55,12 @@ class TerminalProgress(Progress):
                 self._label = None
             elif label != self._label:
                 quiet = QUIET_SECONDS if sys.stderr.isatty() else SECONDS_BETWEEN_LINES
-                self._label, self._next_report = label, now + quiet
+                self._label, self._next_report, self._reported = label, now + quiet, 0
             elif now >= self._next_report and sys.stderr.isatty():
                 self._draw(label, done, total)
-            elif now >= self._next_report and done:
+            elif now >= self._next_report and done > self._reported:
                 say(f"{label}: {done} of {total}", err=True)
-                self._next_report = now + SECONDS_BETWEEN_LINES
+                self._next_report, self._reported = now + SECONDS_BETWEEN_LINES, done
 
     def _draw(self, label: str, done: int, total: int) -> None:
         if self._bar is None:
@@ -67,7 +68,8 @@ class TerminalProgress(Progress):
             from rich.progress import BarColumn, MofNCompleteColumn, TextColumn
             from rich.progress import Progress as Bar
 
-            columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn()
+            line = BarColumn(complete_style="cyan")  # rich's own red would look like a failure
+            columns = TextColumn("{task.description}", markup=False), line, MofNCompleteColumn()
             self._bar = Bar(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
             self._bar.add_task(label)
             self._bar.start()

@@ -158,7 +158,7 @@ class Runner(Struct, frozen=True):
 
 def open_context(env: Environment, *, local: bool = False) -> Context:
     """For a command that only reads."""
-    return Runner(TerminalProgress()).context(env, local=local)
+    return Runner(click.get_current_context().with_resource(TerminalProgress())).context(env, local=local)
 
 
 def with_runner(*shared: Decorator, guards: Iterable[Guard] = (), only_plans: bool = False) -> Decorator:

@@ -1,0 +1,34 @@
+"""A count that stands still, as it does while one DAG file is slow to load."""
+
+import pytest
+
+from composerkit.cli import progress
+from tests.support import terminal
+from tests.support.airflow import IMAGES, LIMIT, dag_file
+from tests.support.terminal import Terminal
+
+pytestmark = pytest.mark.slow
+
+HIDE_CURSOR, SHOW_CURSOR = "\x1b[?25l", "\x1b[?25h"
+
+
+@pytest.fixture(autouse=True)
+def _dags(project):
+    slow = dag_file("slow", "1", "import time; time.sleep(3)")
+    project.write({"environments/base.yaml": f"owner: a\nimage: {IMAGES['2.11']}\n"})
+    project.write({"dags/quick.py": dag_file("quick", "1"), "dags/slow.py": slow})
+
+
+def test_a_pipe_gets_each_count_once(project, monkeypatch):
+    monkeypatch.setattr(progress, "SECONDS_BETWEEN_LINES", 0.1)
+    assert project.run("check", "--deep").stderr.count("Importing DAG files: 1 of 2") == 1
+
+
+def test_an_interrupted_diff_takes_its_bar_away(project, monkeypatch):
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setattr(terminal, "PATIENCE", LIMIT)
+    project.run("sync", "local")
+    project.write({"dags/quick.py": dag_file("quick", "2")})
+    with Terminal(project, "diff", "local", columns=80) as diff:
+        assert diff.until(HIDE_CURSOR).interrupt().exit_code() == 130
+    assert SHOW_CURSOR in diff.screen.rpartition(HIDE_CURSOR)[2].partition("Interrupted.")[0]
