@@ -242,6 +242,9 @@ def test_airflow_3_gives_other_dates_unless_data_intervals_are_kept(project):
     [message] = found(report, "data-interval-changes")
     assert before["interval_start"][:10] in message
     assert "`scheduler-create_cron_data_intervals: true` before upgrading" in message
+    text = project.run("env", "upgrade", "local", "--to", "3.3", "--dry-run", exit_code=3).stdout
+    assert "Would differ: daily_rows\n    Argument `data interval` differs." in text
+    assert "Would fail: old_name\n    See dags/rows.py:" in text
 
     project.write({"environments/base.yaml": base + "overrides: {scheduler-create_cron_data_intervals: true}"})
     report = upgrade(project, "3.3", "--dry-run", exit_code=3)["report"]

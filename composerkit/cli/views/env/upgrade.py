@@ -5,6 +5,7 @@ from functools import partial
 
 from msgspec.structs import asdict, replace
 
+from composerkit.checks.diff.outcomes import Outcome
 from composerkit.cli.output import say, show_findings, show_table, show_warnings
 from composerkit.cli.views.base import View
 from composerkit.cli.views.diff.text import show_changes, show_outcomes
@@ -51,9 +52,7 @@ class UpgradeView(View[UpgradePlan, UpgradeResult]):
         if report.outcomes:
             show_changes(report.changes, verbose=verbose, err=err)
             line("")
-            # The findings and the changes have given the other reasons.
-            told = [each if each.status == "not_compared" else replace(each, reasons=[]) for each in report.outcomes]
-            show_outcomes(told, verbose=verbose, err=err)
+            show_outcomes(_without_repeats(report.outcomes, report.findings), verbose=verbose, err=err)
         if report.findings or (report.route != "none" and not report.resumed):
             errors = count_errors(report.findings)
             warnings = len(report.findings) - errors + len(report.warnings)
@@ -104,6 +103,16 @@ def _folded(findings: Sequence[Finding]) -> Iterator[Finding]:
     for first, *rest in alike.values():
         more = f"(And in {counted(len(rest), 'more place')}; -v lists them.)"
         yield replace(first, message=f"{first.message} {more}") if rest else first
+
+
+def _without_repeats(outcomes: Sequence[Outcome], findings: Sequence[Finding]) -> list[Outcome]:
+    """A reason that a finding has given is only pointed to."""
+    above = {
+        text: f"See {each.location} above."
+        for each in findings
+        for text in (each.message, f"{each.location}: {each.message}")
+    }
+    return [replace(each, reasons=[above.get(reason, reason) for reason in each.reasons]) for each in outcomes]
 
 
 def _show_runs(title: str, runs: Sequence[DueRun], err: bool = False) -> None:
