@@ -17,6 +17,7 @@ from composerkit.worker.trees.contents import version_of
 from tests.airflow.failing import TEXT_LOG, Failing
 from tests.support.airflow import IMAGES
 from tests.support.clock import FastClock
+from tests.support.terminal import Terminal
 
 CAUSE = ["src/shared/rates.py:2 in rate", 'return fetch("EUR")', "KeyError: 'EUR'"]
 both = pytest.mark.parametrize("airflow", ["2.11.1", "3.3.1"], indirect=True)
@@ -44,6 +45,15 @@ def test_status_names_the_dag_and_then_the_line_that_ran(project, airflow):
     assert "Failed: orders (1)" in project.run("status", "dev").stdout
     assert lines(project.run("status", "dev", "orders").stdout)[1:] == ["failed   first", "load: try 1 failed", *CAUSE]
     assert "Did you mean `orders`?" in project.run("status", "dev", "ordres", exit_code=1).stderr
+
+
+def test_status_on_a_narrow_terminal(project, airflow, monkeypatch):
+    monkeypatch.setenv("TERM", "xterm")
+    airflow.runs["first"]["start_date"] = "2027-01-02T00:00:00+00:00"
+    with Terminal(project, "status", "dev", "orders", columns=40) as terminal:
+        terminal.until("first\r\n         started 2027-01-02 00:00:00 UTC")
+    with Terminal(project, "status", "dev") as terminal:
+        terminal.until(", 0 running\r\n")  # in no colour
 
 
 def test_a_line_of_a_newer_file_is_not_passed_off_as_the_one_that_ran(project, airflow):

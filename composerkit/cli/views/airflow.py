@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import sys
 from typing import TYPE_CHECKING
 
 import click
 
 from composerkit.cli.output import say, show_table
-from composerkit.cli.style import Styled, state
+from composerkit.cli.style import Styled, state, width_of
 from composerkit.cli.views.base import View
 from composerkit.core.wording import counted, duration, utc
 from composerkit.operations.airflow.causes import indented
@@ -67,7 +68,9 @@ def show_dag_status(status: DagStatus) -> None:
         run = one.run
         started = f"  started {utc(run.started)}" if run.started else ""
         took = f", took {duration((run.ended - run.started).total_seconds())}" if run.started and run.ended else ""
-        say(state(run.state, f"{run.state:<8}"), f" {run.run_id}{started}{took}", wrap=False)
+        row = f"{run.state:<8} {run.run_id}{started}{took}"
+        gap = "\n       " if started and len(row) > (width_of(sys.stdout) or len(row)) else ""
+        say(state(run.state, f"{run.state:<8}"), f" {run.run_id}{gap}{started}{took}", wrap=False)
         for failed in one.failures:
             if failed.cause:
                 say(f"  {failed.task}: try {failed.try_number} failed\n{indented(failed.cause, '    ')}", wrap=False)

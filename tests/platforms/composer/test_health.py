@@ -23,7 +23,7 @@ def test_a_composer_environment(team, fake, major):
         f"Airflow {'3.3.1' if major == 3 else '2.11.1'} at {airflow.endpoint}",
         "  Components: metadatabase healthy, scheduler unhealthy",
         "  Runs in the last 24 hours: 1,500 success, 1 failed, 0 running",
-        "  Failed: etl (1). `composerkit status ENV DAG` says why.",
+        "  Failed: etl (1). `composerkit status dev etl` says why.",
         "  1 import error:",
         "    etl.py: KeyError: 'REGION'",
     ]

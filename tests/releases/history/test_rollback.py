@@ -78,7 +78,8 @@ def test_rollback_works_on_a_definition_with_errors_and_tells_of_other_requireme
 def test_status_shows_drift_and_what_nobody_owns(project):
     project.write({"dags/a.txt": "1", "dags/b.txt": "2"}).run("sync", "local")
     by_hand(project.bucket, "dags/stray.txt", b"")
-    assert project.run("status", "local", "--exit-code").stdout.splitlines()[-1] == "No drift."
+    drift, health = project.run("status", "local", "--exit-code").stdout.splitlines()[-2:]
+    assert (drift, health.partition(". ")[0]) == ("No drift.", "Airflow's health was not checked")
     by_hand(project.bucket, "dags/a.txt", b"9")
     by_hand(project.bucket, "dags/b.txt", None)
     assert project.run("status", "local", "--exit-code", exit_code=4).stdout.splitlines()[2:5] == [

@@ -43,6 +43,6 @@ def command(env: str, dag: str | None, local: bool, as_json: bool, exit_code: bo
     if as_json:
         show_json(found)
     else:
-        show_status(found, verbose=verbose)
+        show_status(found, verbose=verbose, local=local)
     if exit_code and found.drifted:
         raise click.exceptions.Exit(options.CHANGES_PENDING)

@@ -10,7 +10,7 @@ from composerkit.platforms.health import RECENT_HOURS, Health
 MOST_ERRORS = 10
 
 
-def show_health(health: Health) -> None:
+def show_health(health: Health, environment: str, *, local: bool) -> None:
     if health.state:
         say("Composer: ", state(health.state), f", {health.image}")
     if health.workloads:
@@ -25,7 +25,8 @@ def show_health(health: Health) -> None:
         say(f"  Runs in the last {RECENT_HOURS} hours: ", *_tally(health.recent_runs, ", "))
     if health.failed_dags:
         failed = some([f"{dag_id} ({count:,})" for dag_id, count in health.failed_dags.items()], MOST_ERRORS)
-        say(f"  Failed: {failed}. `composerkit status ENV DAG` says why.", color="red")
+        command = f"composerkit status {environment} {next(iter(health.failed_dags))}{' --local' if local else ''}"
+        say(f"  Failed: {failed}. `{command}` says why.", color="red")
     if errors := health.import_errors:
         say(f"  {counted(len(errors), 'import error')}:", color="red")
         for broken in errors[:MOST_ERRORS]:
@@ -40,7 +41,9 @@ def show_health(health: Health) -> None:
 
 
 def _tally(counts: dict[str, int], separator: str) -> list[str | Styled]:
-    return _joined(([state(name, f"{number:,} {name}")] for name, number in counts.items()), separator)
+    """A count of none has no colour, since a red "0 failed" would alarm."""
+    phrases = ([state(name, f"{number:,} {name}") if number else f"0 {name}"] for name, number in counts.items())
+    return _joined(phrases, separator)
 
 
 def _joined(phrases: Iterable[Sequence[str | Styled]], separator: str) -> list[str | Styled]:

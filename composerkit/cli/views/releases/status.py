@@ -19,7 +19,7 @@ _DRIFT = {
 }
 
 
-def show_status(status: Status, *, verbose: bool) -> None:
+def show_status(status: Status, *, verbose: bool, local: bool) -> None:
     say(Styled(status.environment, "bold"), f" ({status.bucket}){', protected' if status.protected else ''}")
     if lock := status.lock:
         say(f'Locked by {lock.actor} since {utc(lock.since)}: "{lock.message}"', color="red")
@@ -46,7 +46,9 @@ def show_status(status: Status, *, verbose: bool) -> None:
     live = {owner.owner: owner.live.number for owner in status.owners if owner.live}
     _show_nodes(status.nodes, live, verbose=verbose)
     if status.health:
-        show_health(status.health)
+        show_health(status.health, status.environment, local=local)
+    else:
+        say("Airflow's health was not checked. That takes a running `up`, or `airflow_url` in the definition.")
 
 
 def show_events(events: list[Event]) -> None:
