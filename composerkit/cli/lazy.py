@@ -3,16 +3,40 @@
 import functools
 import importlib
 import pkgutil
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import click
 
 from composerkit.core.findings import did_you_mean
 
+_TERM = re.compile(r"^(\S.*?)  +(.+(?:\n .+)*)", re.MULTILINE)
+_RANGE = re.compile(r"; [\d<=]*x[<>]=?[-\d.]+(?=])|  \[[\d<=]*x[<>]=?[-\d.]+]")
+
 
 class GuardOption(click.Option):
     """The help lists these apart from the everyday options."""
+
+
+class _Formatter(click.HelpFormatter):
+    def write_text(self, text: str) -> None:
+        """A block of terms and their meanings is laid out as the options are, so that it fits the terminal."""
+        for number, paragraph in enumerate(text.split("\n\n")):
+            if number:
+                self.write_paragraph()
+            if paragraph.startswith("\b") and (rows := _TERM.findall(paragraph)):
+                self.write_dl([(term, " ".join(meaning.split())) for term, meaning in rows])
+            else:
+                super().write_text(paragraph)
+
+    def write_dl(self, rows: Iterable[tuple[str, str]], col_max: int = 30, col_spacing: int = 2) -> None:
+        """Without click's note of a number's range, such as x>=0."""
+        super().write_dl([(term, _RANGE.sub("", meaning)) for term, meaning in rows], col_max, col_spacing)
+
+
+class _Context(click.Context):
+    formatter_class = _Formatter
 
 
 class _GuardedCommand(click.Command):
@@ -27,11 +51,12 @@ class _GuardedCommand(click.Command):
 @functools.cache
 def _command_of(module: str) -> click.Command:
     command: click.Command = importlib.import_module(module).command
-    if not any(isinstance(param, GuardOption) for param in command.params):
-        return command
-    return _GuardedCommand(
-        command.name, command.context_settings, command.callback, command.params, command.help, command.epilog
-    )
+    if any(isinstance(param, GuardOption) for param in command.params):
+        command = _GuardedCommand(
+            command.name, command.context_settings, command.callback, command.params, command.help, command.epilog
+        )
+    command.context_class = _Context
+    return command
 
 
 class LazyGroup(click.Group):

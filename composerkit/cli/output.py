@@ -21,6 +21,7 @@ MARKS: dict[str, tuple[str, Color | None]] = {
     "leave": ("<", "cyan"),
     "rewrite": ("?", None),
 }  # of each kind of change, with its colour, in the order in which they are listed
+_ROOM_TO_ANSWER = len(" [y/N]: yes")
 
 
 def say(*parts: str | Styled, color: Color | None = None, err: bool = False, wrap: bool = True) -> None:
@@ -62,8 +63,8 @@ def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
             cut -= 1
         padded = (Styled(line[at].text.ljust(widths[at]), line[at].color) for at in range(cut - 1))
         say(*padded, line[cut - 1], wrap=False)
-        if below and line is not titles:
-            say("  ", *(part for title, cell in below for part in (Styled(f"  {title}: ", "dim"), cell)))
+        for title, cell in below if line is not titles else ():
+            say("    ", Styled(f"{title}:", "dim"), " ", cell)
 
 
 def _cells_that_fit(line: Sequence[Styled], widths: Sequence[int], room: int) -> int:
@@ -122,8 +123,9 @@ def has_terminal() -> bool:
 def confirm(question: str) -> None:
     if not has_terminal():
         raise Refusal(f"{question} There is no terminal to ask on: pass --yes to go ahead.")
+    question, width = printable(question), width_of(sys.stderr)
     try:
-        agreed = click.confirm(question, err=True)
+        agreed = click.confirm(wrapped(question, max(width - _ROOM_TO_ANSWER, 1)) if width else question, err=True)
     except click.Abort:
         click.echo(err=True)
         raise KeyboardInterrupt from None

@@ -23,6 +23,8 @@ def termination_as_interrupt() -> Iterator[None]:
 
     for number in _terminations():
         signal.signal(number, on_signal)
+    if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:
+        signal.signal(signal.SIGINT, _on_ctrl_c)
     try:
         yield
     except (SystemExit, KeyboardInterrupt):
@@ -37,7 +39,8 @@ def stop_on_signal() -> Iterator[Event]:
     stop = Event()
 
     def on_signal(*_: object) -> None:
-        signal.signal(signal.SIGINT, signal.default_int_handler)
+        _cover_echo()
+        signal.signal(signal.SIGINT, _on_ctrl_c)
         Thread(target=stop.set).start()  # the interrupted thread may hold the event's lock
 
     with _handled([signal.SIGINT, signal.SIGTERM], on_signal):
@@ -52,6 +55,7 @@ def interrupt_once(announce: Callable[[], None]) -> Iterator[None]:
     def on_signal(*_: object) -> None:
         for number in endings:
             signal.signal(number, lambda *_: None)
+        _cover_echo()
         with suppress(OSError, RuntimeError):  # the terminal may be gone, or in the middle of a line
             announce()
         raise KeyboardInterrupt
@@ -82,6 +86,18 @@ def leave_an_init_behind() -> None:
         while (ended := os.wait())[0] != child:
             pass
         os._exit(shell_status(os.waitstatus_to_exitcode(ended[1])))
+
+
+def _on_ctrl_c(*_: object) -> None:
+    _cover_echo()
+    raise KeyboardInterrupt
+
+
+def _cover_echo() -> None:
+    """A terminal echoes Ctrl-C as ^C, which the next line should overwrite and not follow."""
+    with suppress(OSError):
+        if os.isatty(2):
+            os.write(2, b"\r")
 
 
 def _terminations() -> list[signal.Signals]:

@@ -1,5 +1,7 @@
 """Colour and line breaks are for people at a terminal. Pipes get plain lines."""
 
+import re
+
 import pytest
 
 from composerkit.cli.style import wrapped
@@ -74,3 +76,29 @@ def test_a_break_keeps_commands_and_paths_whole():
         "    or see",
         "    a/very/long/path/that/cannot/fit.",
     ]
+
+
+def test_the_list_of_environments_fits_a_narrow_terminal(project):
+    composer = "composer: {project: acme, location: europe-west1, name: airflow-prod}"
+    project.write({"environments/prod.yaml": f"{composer}\nprotected: true", "environments/local.yaml": None})
+    rows = without_colours(screen_of(project, "env", "list", columns=38)).splitlines()[1:]
+    assert rows == ["prod  acme/europe-west1/airflow-prod", "    runs: -", "    notes: protected"]
+
+
+@pytest.mark.parametrize("command", ["ci", "pull", "up", "deploy", "logs read"])
+def test_help_fits_80_columns_and_has_no_algebra(project, command):
+    text = project.run(*command.split(), "--help", terminal_width=78).stdout.partition("Examples:")[0]
+    assert max(map(len, text.splitlines())) <= 80
+    assert not re.search("x[<>]", text)
+
+
+def test_what_follows_ctrl_c_overwrites_its_echo(project):
+    with Terminal(project, "check", "--watch") as terminal:
+        terminal.until("Ctrl-C stops.\r\n").interrupt().exit_code()
+    assert terminal.screen.endswith("\n\r")
+
+
+def test_a_question_breaks_between_words_and_leaves_room_to_answer(project):
+    project.commit({"dags/a.sql": "select 1", "environments/prod.yaml": f"bucket: {project.bucket}\nprotected: true"})
+    with Terminal(project, "sync", "prod", columns=40) as terminal:
+        terminal.until("prod is protected. Apply this\r\nplan? [y/N]: ")

@@ -27,7 +27,7 @@ def show_up(project: Project, name: str, choices: UpOptions, *, as_json: bool) -
         progress.note("Watching for changes. Ctrl-C stops." if choices.watch else "Following the bucket. Ctrl-C stops.")
 
     try:
-        with interrupt_once(lambda: say("Stopping", err=True)), TerminalProgress() as progress:
+        with interrupt_once(lambda: say("Stopping Airflow", err=True)), TerminalProgress() as progress:
             up(lambda: project.load(name), choices, progress, on_ready, _show_sync)
     except KeyboardInterrupt:
         if not was_ready:

@@ -1,7 +1,11 @@
+import re
+import sys
+
 import click
 
 from composerkit.cli.options import current_project, directory_option, example, json_option
 from composerkit.cli.output import show_json, show_table
+from composerkit.cli.style import width_of
 
 
 @click.command("list", epilog=example("env list", "env list --json"))
@@ -21,5 +25,8 @@ def command(as_json: bool) -> None:
         notes = ["protected"] if env.protected else []
         if env.errors:
             notes.append("has errors: run `composerkit check`")
-        rows.append((env.name, env.destination or "-", runs, ", ".join(notes)))
+        destination = env.destination or "-"
+        if width_of(sys.stdout):  # which a resource name alone can fill
+            destination = re.sub(r"^projects/(.+)/locations/(.+)/environments/", r"\1/\2/", destination)
+        rows.append((env.name, destination, runs, ", ".join(notes)))
     show_table(("name", "deploys to", "runs", "notes"), rows)
