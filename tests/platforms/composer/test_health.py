@@ -43,3 +43,10 @@ def test_other_environments(team, fake):
     team.write({"environments/own.yaml": f"bucket: gs://acme\nairflow_url: {fake.airflow.endpoint}\n"})
     health = health_of(Project(team.root).load("own"))
     assert (health.state, health.airflow) == (None, "2.11.1")
+
+
+def test_without_a_release_status_does_not_say_that_nothing_has_drifted(team, dev):
+    team.define(env={"TEAM": "data"}).apply()
+    said = team.run("status", "dev").stdout
+    assert "analytics: no live release" in said
+    assert "No drift" not in said

@@ -41,7 +41,7 @@ def show_status(status: Status, *, verbose: bool, local: bool) -> None:
     show_unowned(status.unowned, verbose=verbose)
     if status.owners and status.drifted:
         say("The bucket differs from the live releases. Run a sync to fix that.", color="yellow")
-    elif status.owners:
+    elif any(owner.live for owner in status.owners):
         say("No drift.", color="green")
     live = {owner.owner: owner.live.number for owner in status.owners if owner.live}
     _show_nodes(status.nodes, live, verbose=verbose)
