@@ -4,6 +4,7 @@ import atexit
 import gc
 import io
 import os
+import re
 import sys
 from contextlib import suppress
 from typing import Any
@@ -27,7 +28,7 @@ class Root(LazyGroup):
         except BrokenPipeError:
             raise  # click ends quietly when a reader such as `head` has left
         except OSError as problem:
-            failure = Failure(str(problem))
+            failure = Failure(re.sub(r"^\[Errno \d+] ", "", str(problem)))
         except UnicodeEncodeError as problem:
             if (encoding := sys.getfilesystemencoding()) == "utf-8":
                 raise

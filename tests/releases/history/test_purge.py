@@ -104,7 +104,9 @@ def test_a_purge_removes_every_version_and_leaves_the_history_usable(project, tm
     before = everything(project.bucket)
     planned = project.json("purge", "local", "./dags/db.cfg", "--dry-run")
     assert planned["objects"] == [{"name": "dags/db.cfg", "versions": 2, "releases": [1, 2]}]
-    assert "--yes" in project.run("purge", "local", "dags/db.cfg", exit_code=3).stderr
+    refused = project.run("purge", "local", "dags/db.cfg", exit_code=3)
+    assert "--yes" in refused.stderr
+    assert "(2 versions, in releases 1, 2)" in refused.stdout
     assert everything(project.bucket) == before
 
     assert "Workers keep old releases" in project.run("purge", "local", "dags/db.cfg", "--yes").stdout

@@ -13,7 +13,8 @@ class PurgeView(View[PurgePlan, None]):
             say(f"Purge {plan.environment} ({plan.bucket}): the history of {plan.owner}", err=err)
         shown = plan.objects if verbose else plan.objects[:LONGEST_LIST]
         for purged in shown:
-            where = f", in release {some(list(map(str, purged.releases)), 8)}" if purged.releases else ""
+            noun = "release" if len(purged.releases) == 1 else "releases"
+            where = f", in {noun} {some(list(map(str, purged.releases)), 8)}" if purged.releases else ""
             say(f"  - {purged.name}  ({counted(purged.versions, 'version')}{where})", color="red", err=err)
         if more := len(plan.objects) - len(shown):
             say(f"  and {more:,} more; --verbose lists them", err=err)
