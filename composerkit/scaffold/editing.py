@@ -6,16 +6,16 @@ from typing import TypeGuard
 import yaml
 
 from composerkit.definitions.reading.nodes import Keys
+from composerkit.definitions.reading.yaml_file import STANDARD_TAG
+from composerkit.definitions.reading.yaml_places import is_shared, value_at
 from composerkit.scaffold.files import yaml_text
-
-_TAG = "tag:yaml.org,2002:"
 
 
 def edited(text: str, changes: Mapping[Keys, object]) -> str:
     """None removes a key. The text must be a YAML map, or empty."""
     others: dict[Keys, object] = {}
     for keys, value in changes.items():
-        node = _find(yaml.compose(text, yaml.SafeLoader), keys)
+        node = value_at(yaml.compose(text, yaml.SafeLoader), *keys)
         if isinstance(value, str) and _is_own_word(node, text):
             text = text[: node.start_mark.index] + yaml_text(value) + text[node.end_mark.index :]
         elif node or value is not None:
@@ -23,24 +23,17 @@ def edited(text: str, changes: Mapping[Keys, object]) -> str:
     return _with_blocks_rewritten(text, others) if others else text
 
 
-def _find(node: yaml.Node | None, keys: Keys) -> yaml.Node | None:
-    for name in keys:
-        pairs = node.value if isinstance(node, yaml.MappingNode) else []
-        node = next((value for key, value in pairs if key.value == name), None)
-    return node
-
-
 def _is_own_word(node: yaml.Node | None, text: str) -> TypeGuard[yaml.ScalarNode]:
     """A value on one line that no alias shares."""
     if not isinstance(node, yaml.ScalarNode) or not node.value:
         return False
-    return node.start_mark.line == node.end_mark.line and text[node.start_mark.index] != "&"
+    return node.start_mark.line == node.end_mark.line and not is_shared(node, text)
 
 
 def _with_blocks_rewritten(text: str, changes: Mapping[Keys, object]) -> str:
     top = yaml.compose(text, yaml.SafeLoader)
     if not isinstance(top, yaml.MappingNode):
-        top = yaml.MappingNode(f"{_TAG}map", [])
+        top = yaml.MappingNode(f"{STANDARD_TAG}map", [])
     lines = text.removesuffix("\n").split("\n") if text else []
     spans = {key.value: (key.start_mark.line, _end_line(value, lines)) for key, value in top.value}
     # An alias ties blocks together, which does not matter to a key that is only added.
@@ -74,7 +67,9 @@ def _set(parent: yaml.MappingNode, keys: Keys, value: object) -> None:
     index = next((index for index, (key, _) in enumerate(parent.value) if key.value == keys[0]), len(parent.value))
     node = parent.value[index][1] if index < len(parent.value) else None
     if len(keys) > 1:
-        node = node if isinstance(node, yaml.MappingNode) else yaml.MappingNode(f"{_TAG}map", [], flow_style=False)
+        node = (
+            node if isinstance(node, yaml.MappingNode) else yaml.MappingNode(f"{STANDARD_TAG}map", [], flow_style=False)
+        )
         _set(node, keys[1:], value)
     else:
         node = None if value is None else _node(value)
@@ -87,5 +82,5 @@ def _node(value: object) -> yaml.Node:
 
 
 def _serialised(pairs: list[tuple[yaml.Node, yaml.Node]]) -> str:
-    top = yaml.MappingNode(f"{_TAG}map", pairs, flow_style=False)
+    top = yaml.MappingNode(f"{STANDARD_TAG}map", pairs, flow_style=False)
     return str(yaml.serialize(top, Dumper=yaml.SafeDumper, allow_unicode=True, width=120)) if pairs else ""

@@ -8,13 +8,12 @@ from composerkit.catalog import Target
 from composerkit.catalog.files import Version, version_of
 from composerkit.catalog.options import described_versions, options_in, options_of, successor_in
 from composerkit.checks.fixes.source import LINE_END, Patch, without_item
+from composerkit.definitions.reading.yaml_places import Pair, is_shared, pairs_of, value_at
 
 # These became another setting, or took another unit, so the old value may not fit.
 _NOT_THE_SAME = re.compile(
     r".*\.(task_queued_timeout\w*|session_lifetime_minutes|log_config|task_policy|num_dag_runs\w+)"
 )
-
-Pair = tuple[yaml.Node, yaml.Node]
 
 
 def new_name(option: str, target: Target) -> str | None:
@@ -31,7 +30,7 @@ def first_with(option: str) -> Version:
 def appended(data: bytes, entry: str) -> list[Patch] | None:
     """Adds a key at the end of a definition, unless it has that key or does not end as a plain block."""
     top = yaml.compose(data, yaml.SafeLoader)
-    is_taken = any(entry.startswith(f"{key.value}:") for key, _ in _pairs(top))
+    is_taken = any(entry.startswith(f"{key.value}:") for key, _ in pairs_of(top))
     if is_taken or b"\n..." in data or (top and (top.start_mark.column or getattr(top, "flow_style", True))):
         return None
     return [Patch(len(data), len(data), f"{entry}\n" if data.endswith(b"\n") or not data else f"\n{entry}\n")]
@@ -43,7 +42,7 @@ class OverrideFixes:
     def __init__(self, data: bytes) -> None:
         self._data, self._text = data, data.decode()
         self._top = yaml.compose(self._text, yaml.SafeLoader)
-        self._block = next((value for key, value in _pairs(self._top) if key.value == "overrides"), None)
+        self._block = value_at(self._top, "overrides")
 
     def written(self, option: str) -> str | None:
         """The value as it stands there, if that is on one line."""
@@ -52,7 +51,7 @@ class OverrideFixes:
 
     def add(self, option: str, value: str, comment: str = "") -> list[Patch] | None:
         entry, remark = f"{option.replace('.', '-')}: {value}", f"  # {comment}" if comment else ""
-        if isinstance(self._block, yaml.MappingNode) and self._text[self._block.start_mark.index] != "&":
+        if isinstance(self._block, yaml.MappingNode) and not is_shared(self._block, self._text):
             at = self._offset(self._block.start_mark)
             if self._block.flow_style:
                 return [Patch(at + 1, at + 1, entry + (", " if self._block.value else ""))]
@@ -86,37 +85,29 @@ class OverrideFixes:
             return [self._reworded(key, f"{new_section}-{option}")]
         if new_section == section[0].value.lower():
             return [self._reworded(key, option)]
-        if len(section[1].value) == 1 and new_section not in (each.value.lower() for each, _ in _pairs(self._block)):
+        if len(section[1].value) == 1 and new_section not in (each.value.lower() for each, _ in pairs_of(self._block)):
             return [self._reworded(section[0], new_section), self._reworded(key, option)]
         added, removed = self.add(new, self.written(old) or ""), self.remove(old)
         return [*added, *removed] if added and removed else None
 
     def _find(self, option: str) -> tuple[yaml.Node, yaml.Node, Pair | None] | None:
         """The key, the value, and the section if it is written as one."""
-        for outer in _pairs(self._block):
+        for outer in pairs_of(self._block):
             entries: list[tuple[str, yaml.Node, yaml.Node, Pair | None]]
-            entries = [(f"{outer[0].value}.{key.value}", key, value, outer) for key, value in _pairs(outer[1])]
+            entries = [(f"{outer[0].value}.{key.value}", key, value, outer) for key, value in pairs_of(outer[1])]
             for name, key, value, section in entries or [(str(outer[0].value).replace("-", ".", 1), *outer, None)]:
-                if name.lower() == option and self._is_plain(key, value) and (not section or self._is_own(*section)):
+                if name.lower() == option and self._is_plain(key, value) and not is_shared(outer[1], self._text):
                     return key, value, section
         return None
 
     def _is_plain(self, key: yaml.Node, value: yaml.Node) -> bool:
-        return self._is_own(key, value) and key.start_mark.line == value.end_mark.line
-
-    def _is_own(self, key: yaml.Node, value: yaml.Node) -> bool:
-        """No alias shares it."""
-        return value.start_mark.index > key.start_mark.index and self._text[value.start_mark.index :][:1] != "&"
+        return not is_shared(value, self._text) and key.start_mark.line == value.end_mark.line
 
     def _key(self, name: str) -> yaml.Node:
-        return next(key for key, _ in _pairs(self._top) if key.value == name)
+        return next(key for key, _ in pairs_of(self._top) if key.value == name)
 
     def _reworded(self, key: yaml.Node, word: str) -> Patch:
         return Patch(self._offset(key.start_mark), self._offset(key.end_mark), word)
 
     def _offset(self, mark: yaml.Mark) -> int:
         return len(self._text[: mark.index].encode())
-
-
-def _pairs(node: yaml.Node | None) -> list[Pair]:
-    return node.value if isinstance(node, yaml.MappingNode) else []

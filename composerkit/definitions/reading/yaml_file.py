@@ -13,7 +13,7 @@ MAX_VALUES = 200_000  # with aliases expanded
 MAX_CHARACTERS = 10_000_000  # likewise
 
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
-_STANDARD_TAG = "tag:yaml.org,2002:"
+STANDARD_TAG = "tag:yaml.org,2002:"
 
 
 class _TooBig(Exception):
@@ -111,7 +111,7 @@ class _Builder:
             self._characters += len(source.value)
         if len(keys) > MAX_DEPTH or self._count > MAX_VALUES or self._characters > MAX_CHARACTERS:
             raise _TooBig
-        if not source.tag.startswith(_STANDARD_TAG):
+        if not source.tag.startswith(STANDARD_TAG):
             message = "YAML reads a value that starts with `!` as a tag, and none is supported. Put it in quotes."
             self._report.error(keys, "invalid-yaml", message, location)
         if isinstance(source, yaml.MappingNode):
@@ -119,15 +119,15 @@ class _Builder:
         if isinstance(source, yaml.SequenceNode):
             items = enumerate(source.value)
             return Node([self.build(item, (*keys, str(index)), self._at(item)) for index, item in items], location)
-        if source.tag == f"{_STANDARD_TAG}null":
+        if source.tag == f"{STANDARD_TAG}null":
             return Node(None, location, blank=not source.value)
-        return Node(source.value, location, bare=source.tag != f"{_STANDARD_TAG}str")
+        return Node(source.value, location, bare=source.tag != f"{STANDARD_TAG}str")
 
     def _entries(self, source: yaml.MappingNode, keys: Keys) -> dict[str, Node]:
         entries: dict[str, Node] = {}
         inherited: dict[str, Node] = {}
         for key, value in source.value:
-            if key.tag == f"{_STANDARD_TAG}merge":
+            if key.tag == f"{STANDARD_TAG}merge":
                 for shared in value.value if isinstance(value, yaml.SequenceNode) else [value]:
                     node = self.build(shared, (*keys, "<<"), self._at(key))
                     if not isinstance(node.value, dict):
