@@ -1,14 +1,23 @@
-"""Runs uv, with the indexes that a pip.conf names."""
+"""Runs uv, with the indexes that a pip.conf names, and reads the versions that it picks."""
 
 import configparser
 import os
+import re
 import shutil
 import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from msgspec import Struct
+
+from composerkit.catalog.images import package_name
 from composerkit.core.errors import Failure
 from composerkit.core.redacting import without_credentials
+
+
+class Pin(Struct, frozen=True):
+    version: str
+    needed_by: list[str]  # packages
 
 
 def index_environ(pip_conf: Path | None) -> dict[str, str]:
@@ -62,3 +71,16 @@ def run_uv(
     )
     done.stderr = without_credentials(done.stderr).strip()
     return done
+
+
+def compile_arguments(wanted: Path, picked: Path) -> list[str | Path]:
+    """uv keeps the versions that `picked` holds wherever they fit, as pip keeps what an image has installed."""
+    return ["compile", wanted, "--output-file", picked, "--no-header", "--annotation-style", "line"]
+
+
+def pins_in(picked: str) -> dict[str, Pin]:
+    found = re.findall(r"^([\w.-]+)(?:\[.*?\])?(?:==| @ )(\S+)[^#\n]*(?:# via (.*))?", picked, re.MULTILINE)
+    return {
+        package_name(name): Pin(version, [each for each in via.split(", ") if each and not each.startswith("-")])
+        for name, version, via in found
+    }

@@ -14,7 +14,7 @@ from filelock import FileLock, Timeout
 
 from composerkit.airflow.settings import put_first, without_airflow
 from composerkit.airflow.venvs.packages import IMAGE_EXTRAS, TOOLKIT, Recipe, cut_off
-from composerkit.airflow.venvs.uv import index_environ, run_uv
+from composerkit.airflow.venvs.uv import Pin, compile_arguments, index_environ, pins_in, run_uv
 from composerkit.catalog.images import pin_lines
 from composerkit.core.data.cache import cache_folder
 from composerkit.core.data.files import write_lines
@@ -86,10 +86,10 @@ def _build(venv: Venv, recipe: Recipe, progress: Progress, pip_conf: Path | None
     def uv(*args: str | Path) -> None:
         done = run_uv(["pip", *args, "--python", venv.python, "--quiet"], pip_conf=pip_conf, cwd=cwd)
         if done.returncode:
-            cause = _why_not_built(done.stderr, recipe.python, needed_by) or done.stderr
+            cause = _why_not_built(done.stderr, recipe.python, resolved) or done.stderr
             raise Failure(f"Airflow {recipe.airflow} and the requirements could not be installed:\n{cause}")
 
-    needed_by: dict[str, str] = {}
+    resolved: dict[str, Pin] = {}
     is_large = recipe.preinstalled or set(IMAGE_EXTRAS) <= set(recipe.extras)
     size = " with the image's packages (over a gigabyte)" if is_large else ""
     progress.note(f"Installing Airflow {recipe.airflow}{size}. Later runs reuse it")
@@ -98,9 +98,8 @@ def _build(venv: Venv, recipe: Recipe, progress: Progress, pip_conf: Path | None
         _create(venv, recipe.python)
         wanted, picked = venv.path / "wanted.txt", venv.path / "picked.txt"
         airflow = f"apache-airflow[{','.join(recipe.extras)}]=={recipe.airflow}"
-        # uv keeps the versions in an existing output file wherever they fit, as pip keeps what an image has installed.
         write_lines(picked, pin_lines(recipe.pins))
-        resolve = ("compile", wanted, "--output-file", picked, "--no-header", "--annotation-style", "line")
+        resolve = compile_arguments(wanted, picked)
         if not recipe.pins and (day := cut_off(recipe.airflow)):
             write_lines(wanted, [airflow])
             try:
@@ -111,10 +110,9 @@ def _build(venv: Venv, recipe: Recipe, progress: Progress, pip_conf: Path | None
                 progress.warn("the package index gives no upload dates, so Airflow gets today's dependencies.")
         write_lines(wanted, [airflow, *(TOOLKIT if recipe.fits_toolkit else ()), *recipe.requirements])
         uv(*resolve)
-        annotated = (line.partition("# via ") for line in picked.read_text(encoding="utf-8").splitlines())
-        needed_by |= {line.strip(): parents for line, _, parents in annotated}
-        lines = list(needed_by)
-        resolved = {line.split("==")[0].split(" @ ")[0] for line in lines}
+        text = picked.read_text(encoding="utf-8")
+        resolved = pins_in(text)
+        lines = [line.partition("# via ")[0].strip() for line in text.splitlines()]
         optional = {name: recipe.pins[name] for name in recipe.preinstalled if name not in resolved}
         while True:
             write_lines(picked, [*lines, *pin_lines(optional)])
@@ -136,12 +134,12 @@ def _build(venv: Venv, recipe: Recipe, progress: Progress, pip_conf: Path | None
         raise
 
 
-def _why_not_built(said: str, python: str, needed_by: Mapping[str, str]) -> str | None:
+def _why_not_built(said: str, python: str, resolved: Mapping[str, Pin]) -> str | None:
     """In place of the build's traceback, and of uv's advice, which is for a pyproject.toml."""
-    if not (failed := re.search(r"Failed to build `([\w.-]+==[^`]+)`", said)):
+    if not (failed := re.search(r"Failed to build `(([\w.-]+)==[^`]+)`", said)):
         return None
     last_words = said.partition("hint:")[0].strip().splitlines()[-1].strip()
-    parents = [name for name in needed_by.get(failed[1], "").split(", ") if name and not name.startswith("-")]
+    parents = resolved[failed[2]].needed_by if failed[2] in resolved else []
     return (
         f"{failed[1]}{f', needed by {some(parents)},' if parents else ''} has no wheel for Python {python}, "
         f"and its build ended with: {last_words}\n"

@@ -8,8 +8,9 @@ from datetime import UTC, datetime
 from msgspec.structs import replace
 from packaging.specifiers import SpecifierSet
 
+from composerkit.airflow.venvs.uv import Pin
 from composerkit.catalog.images import DEFAULT_PYTHON, as_pins, package_name, pin_lines
-from composerkit.checks.definitions.resolver import Pin, Resolver, Unavailable, Unsatisfiable
+from composerkit.checks.definitions.resolver import Resolver, Unavailable, Unsatisfiable
 from composerkit.checks.definitions.silence import silenced
 from composerkit.core.data.cache import keep, recall
 from composerkit.core.findings import Finding, Location, error, has_errors, in_order, warning

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from composerkit.airflow.venvs.uv import run_uv
-from composerkit.catalog.images import package_name, pin_lines
+from composerkit.airflow.venvs.uv import Pin, compile_arguments, pins_in, run_uv
+from composerkit.catalog.images import pin_lines
 from composerkit.core.data.files import scratch_folder, write_lines
 from composerkit.core.errors import Failure
 
@@ -15,11 +15,6 @@ PLATFORM = "x86_64-manylinux_2_35"  # the glibc level is an assumption
 _IMPATIENT = {"UV_HTTP_RETRIES": "1", "UV_HTTP_CONNECT_TIMEOUT": "3", "UV_HTTP_TIMEOUT": "15"}
 # uv says "No solution found" for these too, though nothing is known about the packages.
 _NO_ANSWER = r"network was disabled|not found in the cache|could not be queried|401 Unauthorized|403 Forbidden"
-
-
-class Pin(Struct, frozen=True):
-    version: str
-    needed_by: list[str]
 
 
 class Unavailable(Exception):
@@ -55,13 +50,12 @@ class Resolver(Struct, frozen=True):
         with scratch_folder() as folder:
             wanted = write_lines(folder / "requirements.txt", lines)
             picked = write_lines(folder / "picked.txt", pin_lines(prefer or {}))
-            args: list[str | Path] = ["pip", "compile", wanted, "--output-file", picked]
+            args: list[str | Path] = ["pip", *compile_arguments(wanted, picked), "--no-sources"]
             args += ["--python-version", self.python, "--python-platform", PLATFORM, "--no-python-downloads"]
-            args += ["--no-header", "--annotation-style", "line", "--no-sources"]
             args += ["--override", write_lines(folder / "held.txt", pin_lines(hold))] if hold else []
             said = self._complaint(args)
             if said is None:
-                return _pins_in(picked.read_text(encoding="utf-8"))
+                return pins_in(picked.read_text(encoding="utf-8"))
             if self.pip_conf and "not found in the package registry" in said:
                 # When it searches every index as pip does, uv does not tell that one of them refused the login.
                 again = self._complaint([*args, "--index-strategy", "first-index"]) or ""
@@ -81,11 +75,6 @@ class Resolver(Struct, frozen=True):
         if done.returncode == 0:
             return None
         return " ".join(re.sub(r"(?m)^warning: .*|[^\x00-\x7f]", " ", done.stderr).split())
-
-
-def _pins_in(text: str) -> dict[str, Pin]:
-    found = re.findall(r"^([\w.-]+)(?:\[.*?\])?(?:==| @ )(\S+)[^#\n]*(?:# via (.*))?", text, re.MULTILINE)
-    return {package_name(name): Pin(version, via.split(", ")) for name, version, via in found}
 
 
 def _reasoning(said: str) -> str:
