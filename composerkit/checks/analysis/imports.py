@@ -3,10 +3,6 @@
 import ast
 import re
 from collections.abc import Collection, Container, Iterator
-from functools import cached_property
-
-from composerkit.checks.analysis.parsing import parse
-from composerkit.checks.dags.discovery import Files
 
 IMPORT_ROOTS = ("dags/", "plugins/")  # Airflow puts both on the module path
 
@@ -45,41 +41,3 @@ def modules_along(dotted: str, names: Container[str]) -> Iterator[tuple[str, str
             if name in names:
                 yield name, ".".join(parts[length:])
                 break
-
-
-class Importers:
-    """Follows imports backwards, so that only the files that mention a module are parsed."""
-
-    def __init__(self, files: Files, loaded: Container[str]) -> None:
-        self._files = files
-        self._loaded = loaded
-        self._imports: dict[str, set[str]] = {}
-
-    @cached_property
-    def _sources(self) -> dict[str, bytes]:
-        return {name: self._files[name].read() for name in python_files(self._files)}
-
-    def loaded_importer(self, name: str) -> str | None:
-        """A DAG file or plugin that imports this file, directly or not."""
-        seen, queue = {name}, [name]
-        for module in queue:
-            word = module.removesuffix(".py").removesuffix("/__init__").rpartition("/")[2].encode()
-            for other, source in self._sources.items():
-                if other not in seen and word in source and module in self._imported_by(other):
-                    if other in self._loaded:
-                        return other
-                    seen.add(other)
-                    queue.append(other)
-        return None
-
-    def _imported_by(self, name: str) -> set[str]:
-        if name not in self._imports:
-            tree = parse(self._sources[name])
-            self._imports[name] = {
-                module
-                for node in (ast.walk(tree) if tree else ())
-                if isinstance(node, ast.Import | ast.ImportFrom)
-                for _, dotted in imported_names(node, name)
-                for module, _ in modules_along(dotted, self._files)
-            }
-        return self._imports[name]

@@ -1,11 +1,11 @@
 """A tree as Airflow would run it: the files that it loads, what they import, and what runs at parse time."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 from composerkit.checks.analysis.batch import read_each
 from composerkit.checks.analysis.facts import Facts, read_facts
-from composerkit.checks.analysis.imports import modules_along
+from composerkit.checks.analysis.imports import modules_along, python_files
 from composerkit.checks.analysis.scopes import MODULE
 from composerkit.checks.dags.discovery import Files
 from composerkit.core.findings import Location
@@ -26,14 +26,10 @@ class Program:
     @cached_property
     def modules(self) -> dict[str, Facts]:
         """The loaded files, and all that they import at any time."""
-        files, cache, wanted, modules = self.files, self._cache, self.loaded, dict[str, Facts]()
+        wanted, modules = self.loaded, dict[str, Facts]()
         while wanted:
-            keys = {name: (name, files[name].content.sha256) for name in sorted(wanted)}
-            unread = {name: files[name].read() for name, key in keys.items() if key not in cache}
-            cache.update({keys[name]: facts for name, facts in read_each(read_facts, unread).items()})
-            modules |= {name: cache[key] for name, key in keys.items()}
-            paths = {path for name in keys for _, path in modules[name].imports}
-            wanted = {name for path in paths for name, _ in self._modules_along(path)} - modules.keys()
+            modules |= self._facts_of(wanted)
+            wanted = {module for name in wanted for module in self._imported_by(modules[name])} - modules.keys()
         return modules
 
     def at(self, name: str, line: int = 0, column: int = 0) -> Location:
@@ -46,6 +42,31 @@ class Program:
     def parse_time(self) -> dict[Scope, str]:
         """The scopes that run while a file is loaded, each with one such file."""
         return self._reached(self.loaded, imports=True)
+
+    def loaded_importer(self, name: str) -> str | None:
+        """A loaded file that imports this one, directly or not. Only the files that mention a module are parsed."""
+        chain = [name]
+        for module in chain:
+            word = module.removesuffix(".py").removesuffix("/__init__").rpartition("/")[2].encode()
+            for other in (other for other, source in self._sources.items() if word in source and other not in chain):
+                if module in self._imported_by(self._facts_of([other])[other]):
+                    if other in self.loaded:
+                        return other
+                    chain.append(other)
+        return None
+
+    @cached_property
+    def _sources(self) -> dict[str, bytes]:
+        return {name: self.files[name].read() for name in python_files(self.files)}
+
+    def _facts_of(self, names: Iterable[str]) -> dict[str, Facts]:
+        keys = {name: (name, self.files[name].content.sha256) for name in sorted(names)}
+        unread = {name: self.files[name].read() for name, key in keys.items() if key not in self._cache}
+        self._cache.update({keys[name]: facts for name, facts in read_each(read_facts, unread).items()})
+        return {name: self._cache[key] for name, key in keys.items()}
+
+    def _imported_by(self, facts: Facts) -> set[str]:
+        return {module for _, path in facts.imports for module, _ in self._modules_along(path)}
 
     def _reached(self, names: set[str], *, imports: bool) -> dict[Scope, str]:
         loaders = {(name, MODULE): name for name in sorted(names)}

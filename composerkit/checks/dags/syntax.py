@@ -5,7 +5,7 @@ import sys
 from collections.abc import Collection
 
 from composerkit.catalog.files import version_of
-from composerkit.checks.analysis.imports import Importers, python_files
+from composerkit.checks.analysis.imports import python_files
 from composerkit.checks.analysis.parsing import compile_error
 from composerkit.checks.dags.discovery import Files, loaded_files
 from composerkit.checks.dags.ruff import run_ruff
@@ -25,13 +25,14 @@ def syntax_findings(files: Files, changed: Collection[str], env: Environment) ->
     problems = _problems(files, [name for name in python_files(changed) if name in files], _python_of(env))
     if not problems:
         return []
-    loaded = loaded_files(files, env)
-    importers = Importers(files, loaded)
+    from composerkit.checks.dags.program import Program  # most syncs have no use for it
+
+    program = Program(files, loaded_files(files, env), {})
     findings = []
     for name, (cause, line, column) in problems.items():
-        if name in loaded:
+        if name in program.loaded:
             report, effect = error, "Airflow could not load this file."
-        elif importer := importers.loaded_importer(name):
+        elif importer := program.loaded_importer(name):
             report, effect = error, f"Airflow could not load {files[importer].relative}, which depends on it."
         else:
             report, effect = warning, "No DAG or plugin imports this file; fix it, or exclude it from the source."

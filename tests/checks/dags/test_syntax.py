@@ -42,6 +42,13 @@ def test_only_what_airflow_would_load_is_an_error(project):
     }
 
 
+@pytest.mark.parametrize("test", ["TYPE_CHECKING", "__name__ == '__main__'"])
+def test_an_import_that_airflow_never_runs_makes_no_error(project, test):
+    main = dag() + f"\nfrom typing import TYPE_CHECKING\nif {test}:\n    import helper\n"
+    found = findings_of(project, {"dags/main.py": main, "dags/helper.py": BROKEN})
+    assert severities(found) == {"dags/helper.py": "warning"}
+
+
 def test_what_only_the_compiler_refuses_is_found(project):
     sources = [
         b"return 1",
