@@ -2,13 +2,18 @@
 
 import ast
 import re
-from collections.abc import Collection, Container, Iterator
+from collections.abc import Collection, Container, Iterable, Iterator
 
 IMPORT_ROOTS = ("dags/", "plugins/")  # Airflow puts both on the module path
 
 
 def python_files(names: Collection[str]) -> list[str]:
     return [name for name in names if name.endswith(".py") and name.startswith(IMPORT_ROOTS)]
+
+
+def top_level_names(names: Iterable[str]) -> set[str]:
+    """What an import of these objects would begin with. Any folder counts, since Python takes it for a package."""
+    return {name.split("/")[1].removesuffix(".py") for name in names if name.startswith(IMPORT_ROOTS)}
 
 
 def module_name(name: str) -> str | None:

@@ -8,6 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from composerkit.checks.analysis.facts import read_facts
+from composerkit.checks.analysis.imports import top_level_names
 from composerkit.checks.dags.discovery import Files
 from composerkit.checks.dags.inventory import declared_at, default_zone
 from composerkit.checks.dags.rules.schedules import duplicate_id
@@ -286,8 +287,7 @@ class Judge:
 
 
 def may_be_preinstalled(module: str, files: Files) -> bool:
-    own = {part for name in files for part in name.removesuffix(".py").split("/")[1:2]}
-    return module.split(".")[0] not in own and not re.match(_AIRFLOWS_OWN, module)
+    return module.split(".")[0] not in top_level_names(files) and not re.match(_AIRFLOWS_OWN, module)
 
 
 def nothing_checked(env: Environment, found: Probe) -> list[Finding]:

@@ -8,6 +8,7 @@ from functools import cache
 from msgspec import Struct
 from msgspec.structs import replace
 
+from composerkit.checks.analysis.imports import top_level_names
 from composerkit.checks.analysis.parsing import parse
 from composerkit.checks.deep.loader import Loader
 from composerkit.checks.deep.records import Description
@@ -103,7 +104,7 @@ def _with_code_beyond_tasks(
     dags: dict[str, Description], side: Side, edited: Collection[str], helpers: Collection[str]
 ) -> dict[str, Description]:
     """Adds what the edited modules set as they load, and a gap for each task that may import any of them."""
-    own = {name.partition("/")[2].partition("/")[0].removesuffix(".py") for name in side.files}
+    own = top_level_names(side.files)
     effects = {name: effects_of(name, text_of(side, name) or "", own) for name in edited if name.endswith(".py")}
     modules = [f"`{name}`" for name in sorted(helpers) if name.endswith(".py")]
     gap = f"it imports by a computed name, and so may run {some(modules)}"

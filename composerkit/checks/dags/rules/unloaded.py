@@ -10,7 +10,7 @@ from io import BytesIO
 from zipfile import BadZipFile, ZipFile
 
 from composerkit.airflow.venvs.packages import imported_packages
-from composerkit.checks.analysis.imports import module_name
+from composerkit.checks.analysis.imports import top_level_names
 from composerkit.checks.dags.discovery import Files, airflow_version, dialect_of, loadable_files
 from composerkit.checks.dags.ignore import IgnoreFiles
 from composerkit.checks.dags.program import FactCache, Program
@@ -46,7 +46,7 @@ def _passed_over(program: Program, names: list[str], cache: FactCache) -> list[s
     unused = {name for name in names if name.endswith(".py") and name not in program.modules}
     if not unused:
         return []
-    own = {module.partition(".")[0] for module in map(module_name, program.files) if module}
+    own = top_level_names(program.files)
     suspects = {
         name for name in unused if _may_build_a_dag(program.files[name].read().decode("utf-8-sig", "replace"), own)
     }
