@@ -19,7 +19,7 @@ from composerkit.definitions.project import BASE, FOLDER
 from composerkit.definitions.schema import schema_text
 from composerkit.scaffold.files import quoted, rendered, write_new, yaml_text
 from composerkit.scaffold.layout import find_near_top, find_requirements, find_sources
-from composerkit.scaffold.pipeline import Choice, Pipeline, system_in_use
+from composerkit.scaffold.pipeline import STAGES, Choice, Pipeline, system_in_use
 from composerkit.sources.model import Source
 
 
@@ -113,7 +113,7 @@ def _environment_templates(
         return [], existing
     if shared and shared.airflow and not airflow:
         return ["local"], []
-    return ["local", "self_hosted" if airflow else "composer"], ["dev", "staging", "prod"]
+    return ["local", "self_hosted" if airflow else "composer"], list(STAGES)
 
 
 def _refuse_nesting(root: Path) -> None:

@@ -3,6 +3,7 @@
 import re
 
 from composerkit.airflow.venvs.packages import PROVIDER
+from composerkit.catalog.images import package_name
 from composerkit.definitions import Environment
 from composerkit.definitions.requirements.image import image_list
 from composerkit.definitions.requirements.reader import read_requirements
@@ -34,4 +35,4 @@ def packages_in(env: Environment) -> set[str] | None:
         return None
     extras = re.findall(r"[a-z][\w.-]+", required.get("apache-airflow", "").partition("]")[0])
     names = (*(_WITH_AIRFLOW_3 if env.target.airflow >= (3,) else _WITH_AIRFLOW_2), *extras)
-    return {*pins, *required, *(PROVIDER + re.sub(r"[._]", "-", name) for name in names)}
+    return {*pins, *required, *(package_name(PROVIDER + name) for name in names)}

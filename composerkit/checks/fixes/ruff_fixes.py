@@ -48,11 +48,11 @@ def ruff_edits(modules: Collection[Module]) -> Iterator[tuple[Module, Edit]]:
 def moves_of(paths: Collection[str]) -> dict[str, Move]:
     """For those of the dotted names that Airflow 3 has moved or removed."""
     listed = sorted(paths)
-    text = "".join("def f():\n from {} import {}\n {}()\n".format(*_split(path), _split(path)[1]) for path in listed)
+    text = "".join("def f():\n from {0} import {1}\n {1}()\n".format(*path.rsplit(".", 1)) for path in listed)
     moves = {}
     for _, found in _diagnose({"": text.encode()}, "AIR301,AIR302,AIR311,AIR312"):
         path = listed[(found.place[0] - 1) // 3]
-        old = _split(path)[1]
+        old = path.rpartition(".")[2]
         imports = (_IMPORT.match(edit.content) for edit in (found.fix.edits if found.fix else ()))
         new = next(filter(None, imports), None)
         is_same = new and old not in _CHANGED and (new[2] == old or _RENAMED.fullmatch(old))
@@ -60,10 +60,6 @@ def moves_of(paths: Collection[str]) -> dict[str, Move]:
         still_works = is_forwarded or path == NOT_REMOVED
         moves[path] = Move(f"{new[1]}.{new[2]}" if new and is_same else None, still_works)
     return moves
-
-
-def _split(path: str) -> tuple[str, str]:
-    return path.rpartition(".")[::2]
 
 
 def _diagnose(texts: Mapping[str, bytes], rules: str) -> list[tuple[str, Diagnostic]]:

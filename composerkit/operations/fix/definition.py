@@ -52,16 +52,16 @@ def move_options(draft: Draft, env: Environment) -> None:
         if not (new := new_name(old, env.target)) or not (file := draft.editable(env.root / setting.location.file)):
             continue
         overrides, successor = OverrideFixes(draft.text(file)), by_name.get(new)
-        readers = [peer for peer in draft.peers if peer.option(*_parts(old)) is not None and _reads(peer, setting)]
+        readers = [peer for peer in draft.peers if _value(peer, old) is not None and _reads(peer, setting)]
         is_needed = any(peer.target is None or new not in options_of(peer.target).types for peer in readers)
         if successor is None and is_needed:
             if value := overrides.written(old):
                 _add(draft, env, new, value, f"the new name of {old}")
         elif not is_needed and all(_is_allowed(peer, new, setting.value, setting.location.file) for peer in readers):
-            if successor is None and all(peer.option(*_parts(new)) is None for peer in readers):
+            if successor is None and all(_value(peer, new) is None for peer in readers):
                 patches = overrides.rename(old, new) if overrides.written(new) is None else None
             else:
-                is_spare = all(peer.option(*_parts(new)) == peer.option(*_parts(old)) for peer in readers)
+                is_spare = all(_value(peer, new) == _value(peer, old) for peer in readers)
                 patches = overrides.remove(old) if is_spare else None
             if patches:
                 draft.edit(file, Edit(f"the option `{old}`", patches))
@@ -105,13 +105,13 @@ def _add(draft: Draft, env: Environment, name: str, value: str, why: str) -> Non
 
 def _is_allowed(env: Environment, name: str, value: str, file: str) -> bool:
     """By Composer, and in the environment's own file also by the team's `read_only`."""
-    own = {("overrides", *_parts(name)): env.where()} if file == env.where().file else {}
+    own = {("overrides", *name.rsplit(".", 1)): env.where()} if file == env.where().file else {}
     return not has_errors(read_only_findings(replace(env, own_settings=own), [Setting(name, value, env.where())]))
 
 
 def _reads(env: Environment, setting: Setting) -> bool:
-    return env.where("overrides", *_parts(setting.name)).file == setting.location.file
+    return env.where("overrides", *setting.name.rsplit(".", 1)).file == setting.location.file
 
 
-def _parts(name: str) -> tuple[str, str]:
-    return name.rpartition(".")[::2]
+def _value(env: Environment, name: str) -> str | None:
+    return env.option(*name.rsplit(".", 1))
