@@ -26,6 +26,7 @@ from composerkit.definitions.requirements.image import how_to_get_the_list, imag
 from composerkit.definitions.secrets import redactor_for
 from composerkit.releases.formats.manifest import Dag
 
+NO_START = "airflow-does-not-start"
 _AIRFLOWS_OWN = r"airflow\.(?!providers\b)"  # the modules that no other package can bring
 
 _LONGEST_TEXT = 500
@@ -70,6 +71,10 @@ class Probe(Struct, frozen=True, kw_only=True):
     stopped_by: dict[str, Finding] = {}  # for each file of those two kinds
     coverage: Coverage = Coverage()
     timing: str = ""  # the slowest files, in words
+
+    @property
+    def failure_to_start(self) -> Finding | None:
+        return next((finding for finding in self.findings if finding.rule == NO_START), None)
 
 
 class Judge:

@@ -52,7 +52,7 @@ def outcomes(found: Comparison, before: Probe, after: Probe) -> list[Outcome]:
 
 
 def new_faults(before: Probe, after: Probe) -> list[tuple[TaskFinding, list[TaskFault]]]:
-    """Each finding on tasks, with those for which it is new. A doubt that becomes certain is new."""
+    """Each finding on tasks, with those for which it is new, wherever lines have moved. A doubt made certain is new."""
     old, new = ([each for each in side.findings if isinstance(each, TaskFinding)] for side in (before, after))
     known = {(each.rule, each.severity, fault) for each in old for fault in each.affects}
     found = (

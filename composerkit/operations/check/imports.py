@@ -13,7 +13,7 @@ from composerkit.checks.deep.loader import Loader
 from composerkit.checks.deep.others import importable
 from composerkit.checks.deep.records import Job, LoadReport, PreviewRequest
 from composerkit.checks.deep.settings import declared_settings, withheld_settings
-from composerkit.checks.deep.verdict import Judge, Neighbour, Probe, may_be_preinstalled
+from composerkit.checks.deep.verdict import NO_START, Judge, Neighbour, Probe, may_be_preinstalled
 from composerkit.core.findings import error
 from composerkit.core.progress import SILENT, Progress
 from composerkit.core.wording import some
@@ -76,7 +76,7 @@ class Prober:
                 f"{target_for(env)} does not start with these settings: {said.rstrip('.')}. "
                 "Check the overrides, the requirements and any airflow_local_settings.py."
             )
-            return Probe(findings=[error("airflow-does-not-start", message, env.where("overrides"))])
+            return Probe(findings=[error(NO_START, message, env.where("overrides"))])
         judge = Judge(
             env, files, declared_settings(env, beside.configs), beside.files, _withheld(env, beside), data.known
         )

@@ -45,9 +45,8 @@ def load(side: Side, beside: Neighbours, progress: Progress, prober: Prober | No
     prober = prober or Prober(progress, tells_timing=False, describe=True)
     # In one order, since some file systems list a folder as it was filled.
     found = prober.probe(side.env, dict(sorted(side.files.items())), beside, side=side.name)
-    for finding in found.findings:
-        if finding.rule == "airflow-does-not-start":
-            raise Failure(f"Nothing was compared, since {side.name} cannot be loaded. {finding.message}")
+    if failure := found.failure_to_start:
+        raise Failure(f"Nothing was compared, since {side.name} cannot be loaded. {failure.message}")
     return Load(side, found)
 
 

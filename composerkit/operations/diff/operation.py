@@ -115,7 +115,7 @@ def diff_loads(before: Load, after: Load, beside: Neighbours, *, previews: bool 
             f"what the bucket holds for {some(old.by_hand)}, which differs from the release. `--files` shows it."
         )
     theirs = {name: file.read() for name, file in beside.files.items() if name.endswith(".py")}
-    warnings = [*consequences(found, was, now, theirs), *_new_faults(before.found, after.found)]
+    warnings = [*consequences(found, was, now, theirs), *_newly_broken(before.found, after.found)]
     warnings += _preview(found, was, now, new, beside) if previews else []
     return Diff(
         environment=new.env.name,
@@ -137,7 +137,7 @@ def diff_loads(before: Load, after: Load, beside: Neighbours, *, previews: bool 
     )
 
 
-def _new_faults(before: Probe, after: Probe) -> list[Consequence]:
+def _newly_broken(before: Probe, after: Probe) -> list[Consequence]:
     """Tasks that would now fail or wait for a date that never comes, and plugins or ids that now clash or break."""
     new: list[Finding] = [
         each for each, _ in new_faults(before, after) if each.severity == "error" or each.rule == "sensor-never-meets"

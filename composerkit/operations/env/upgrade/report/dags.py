@@ -12,7 +12,7 @@ from composerkit.checks.dags.inventory import declared_at
 from composerkit.checks.dags.rules.ignore_lines import ignore_flips
 from composerkit.checks.dags.rules.review import Reviewer
 from composerkit.checks.deep.records import PreviewedRun
-from composerkit.checks.deep.verdict import Probe
+from composerkit.checks.deep.verdict import NO_START, Probe
 from composerkit.checks.diff.comparison import FAILS, Change
 from composerkit.checks.diff.outcomes import Outcome
 from composerkit.core.errors import Failure
@@ -30,8 +30,6 @@ from composerkit.releases.packs.unpacking import read_files
 from composerkit.releases.view import Bucket
 from composerkit.sources.model import SourceFile
 from composerkit.sources.scan import scan
-
-_NO_START = "airflow-does-not-start"
 
 _SCHEDULE_RULES = {
     "schedule": "schedule-changes",
@@ -84,6 +82,8 @@ def read_deployed(env: Environment, bucket: Bucket, scratch: Path) -> Deployed:
 
 
 def new_since(before: Iterable[Finding], after: Iterable[Finding]) -> list[Finding]:
+    """For the same files under two Airflows, where the place holds and the wording may not."""
+
     def key(finding: Finding) -> object:
         """One line can hold several faults of a template, and a doubt can become certain."""
         tasks = [(each.dag, each.task) for each in finding.affects] if isinstance(finding, TaskFinding) else []
@@ -135,13 +135,12 @@ class DagReview(Struct, frozen=True):
         if not files:
             return
         after = self._probe(self.after, files)
-        if after.findings and after.findings[0].rule == _NO_START:
+        if after.failure_to_start:
             yield from after.findings
             return
         before = self._probe(self.before, files)
-        started = not (before.findings and before.findings[0].rule == _NO_START)
-        if not started:
-            message = f"The DAGs were not compared with the current ones. {before.findings[0].message}"
+        if failure := before.failure_to_start:
+            message = f"The DAGs were not compared with the current ones. {failure.message}"
             yield warning("not-compared", message, self.before.where())
         new = new_since(before.findings, after.findings)
         for finding in after.findings:
@@ -160,7 +159,7 @@ class DagReview(Struct, frozen=True):
             message = f"{self.after.target} no longer finds the DAG `{dag.dag_id}` in this file, and shows no error."
             yield error("dag-vanishes", message, declared_at(files, dag.file, dag.dag_id))
         if is_the_project:
-            self.report.outcomes = found.outcomes if started else list(map(_not_compared, found.outcomes))
+            self.report.outcomes = list(map(_not_compared, found.outcomes)) if failure else found.outcomes
             self.report.changes = [
                 change for change in found.changes if not (_is_of_a_schedule(change) or change.name.endswith(FAILS))
             ]
@@ -193,7 +192,7 @@ class DagReview(Struct, frozen=True):
                 f"The DAGs could not be imported under {env.target}: "
                 f"{cause} Pass --skip-deep-check to go ahead without importing them."
             )
-            return Probe(findings=[error(_NO_START, message, env.where())])
+            return Probe(findings=[error(NO_START, message, env.where())])
 
     def _with_owner(self, finding: Finding) -> Finding:
         if finding.location.file not in self.deployed.foreign:

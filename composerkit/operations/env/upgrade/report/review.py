@@ -72,7 +72,9 @@ def review(
             report.skipped += [f"{what} (--yes runs that code here)" for what in unknown]
         before = _requiring(before, installed.present, scratch / "before.txt")
         together = _requiring(after, [*own.lines, *installed.foreign], scratch / "after.txt")
-        dags = DagReview(before, together, deployed, report, Prober(progress, describe=True), trusted=trusted)
+        prober = Prober(progress, describe=True)
+        prober.scanned[after.root, after.sources] = deployed.own
+        dags = DagReview(before, together, deployed, report, prober, trusted=trusted)
         of_dags = dags.static_findings()
         if not options.deep:
             report.skipped.append("the packages, the DAGs' imports and their schedules (--skip-deep-check)")
