@@ -13,6 +13,7 @@ _FOLDERS = ("dags", "plugins")
 _ENTRY = re.compile(r"^(?=\[?[12]\d{3}-\d\d-\d\d[T ]\d\d:)", re.MULTILINE)
 _ERROR_HEADING = re.compile(r".*?(?:\} (?:ERROR|CRITICAL) - |\[(?:error|critical)\] )")
 _FRAME = re.compile(r'^  File "(.+)", line (\d+)(?:, in (.+))?$(?:\n    (.*))?', re.MULTILINE)
+_EXCEPTION = re.compile(r"[\w.]*(Error|Exception|Timeout)\w*:")
 _TASK_FAILED = "Task failed with exception"  # Airflow 2 and 3 both head the fatal exception with it
 _MESSAGE_LINES = 5
 _LONGEST_LINE = 500
@@ -61,6 +62,12 @@ def cause_in(text: str, names: Collection[str] = ()) -> Cause | None:
         if name := _own_name(found[1], names):
             return Cause(error, Frame(name, int(found[2]), found[3], (found[4] or "").strip() or None))
     return Cause(error)
+
+
+def import_cause(text: str, names: Collection[str] = ()) -> Cause:
+    """Airflow gives no traceback for what it finds once the file has run, such as a cycle."""
+    lines = text.strip().splitlines() or [""]
+    return cause_in(text, names) or Cause(next(filter(_EXCEPTION.match, reversed(lines)), lines[-1]))
 
 
 def _own_name(path: str, names: Collection[str]) -> str | None:

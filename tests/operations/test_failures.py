@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from composerkit.airflow.rest.records import ImportFailure
 from composerkit.airflow.tracebacks import Cause, Frame, cause_in
 from composerkit.definitions import Project
 from composerkit.operations.check.venv import recipe_for
@@ -84,6 +85,19 @@ def test_status_shows_the_line_of_an_import_error(project, airflow):
 )
 def test_causes(text, cause):
     assert cause_in(text) == cause
+
+
+@pytest.mark.parametrize(
+    ("message", "cause"),
+    [
+        ('  File "/x/dags/a.py", line 1, in f\n    g()\nForbidden: 403\nJob ID: 7', "Forbidden: 403"),
+        ('KeyError: 1\n\nDuring handling:\n\n  File "/x/dags/a.py", line 1, in f\nNotFound: t', "NotFound: t"),
+        ("AirflowTaskTimeout: too slow\nSee the docs, PID: 7", "AirflowTaskTimeout: too slow"),
+        ("", ""),
+    ],
+)
+def test_an_import_error_in_one_line(message, cause):
+    assert ImportFailure(file="a.py", message=message).cause == cause
 
 
 @pytest.mark.parametrize("airflow", ["2.11.1", "3.0.6", "3.1.8", "3.3.1"], indirect=True)

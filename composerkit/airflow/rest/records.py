@@ -1,17 +1,17 @@
 """What Airflow's REST API tells, in one shape for Airflow 2 (v1) and Airflow 3 (v2)."""
 
-import re
 from datetime import datetime, timedelta
 from typing import Any, TypeVar
 
 from msgspec import Struct, convert
+
+from composerkit.airflow.tracebacks import import_cause
 
 Json = dict[str, Any]
 Record = TypeVar("Record")
 DEFAULT_POOL = "default_pool"
 REQUESTS_AT_ONCE = 4  # a small web server has about that many workers
 
-_EXCEPTION = re.compile(r"[\w.]*(Error|Exception|Timeout)\w*:")
 _RENAMED = {
     "dag_run_id": "run_id",
     "start_date": "started",
@@ -42,8 +42,7 @@ class ImportFailure(Struct, frozen=True, kw_only=True):
     @property
     def cause(self) -> str:
         """The line that names the exception; advice and a process id may follow it."""
-        lines = self.message.strip().splitlines() or [""]
-        return next((line for line in reversed(lines) if _EXCEPTION.match(line)), lines[-1])
+        return import_cause(self.message).error.partition("\n")[0]
 
 
 class Run(Struct, frozen=True, kw_only=True):

@@ -10,7 +10,7 @@ from textwrap import indent
 from msgspec.structs import replace
 
 from composerkit.airflow.rest.records import ImportFailure, TaskInstance
-from composerkit.airflow.tracebacks import Cause, Frame, cause_in
+from composerkit.airflow.tracebacks import Cause, Frame, cause_in, import_cause
 from composerkit.core.errors import Failure
 from composerkit.operations.common.context import Context
 
@@ -33,7 +33,7 @@ class Causes:
         return self._in_project(cause)
 
     def of_import(self, failure: ImportFailure) -> Cause:
-        return self._in_project(cause_in(failure.message, self._names) or Cause(failure.cause))
+        return self._in_project(import_cause(failure.message, self._names))
 
     def file_of(self, failure: ImportFailure) -> str:
         from composerkit.airflow.rest.parsing import object_name  # `status` of a bare bucket needs no HTTP client
