@@ -7,7 +7,7 @@ import yaml
 
 from composerkit.definitions.reading.nodes import Keys
 from composerkit.definitions.reading.yaml_file import STANDARD_TAG
-from composerkit.definitions.reading.yaml_places import is_shared, value_at
+from composerkit.definitions.reading.yaml_places import Pair, is_shared, value_at
 from composerkit.scaffold.files import yaml_text
 
 
@@ -33,7 +33,7 @@ def _is_own_word(node: yaml.Node | None, text: str) -> TypeGuard[yaml.ScalarNode
 def _with_blocks_rewritten(text: str, changes: Mapping[Keys, object]) -> str:
     top = yaml.compose(text, yaml.SafeLoader)
     if not isinstance(top, yaml.MappingNode):
-        top = yaml.MappingNode(f"{STANDARD_TAG}map", [])
+        top = _map([])
     lines = text.removesuffix("\n").split("\n") if text else []
     spans = {key.value: (key.start_mark.line, _end_line(value, lines)) for key, value in top.value}
     # An alias ties blocks together, which does not matter to a key that is only added.
@@ -67,13 +67,15 @@ def _set(parent: yaml.MappingNode, keys: Keys, value: object) -> None:
     index = next((index for index, (key, _) in enumerate(parent.value) if key.value == keys[0]), len(parent.value))
     node = parent.value[index][1] if index < len(parent.value) else None
     if len(keys) > 1:
-        node = (
-            node if isinstance(node, yaml.MappingNode) else yaml.MappingNode(f"{STANDARD_TAG}map", [], flow_style=False)
-        )
+        node = node if isinstance(node, yaml.MappingNode) else _map([])
         _set(node, keys[1:], value)
     else:
         node = None if value is None else _node(value)
     parent.value[index : index + 1] = [(_node(keys[0]), node)] if node else []
+
+
+def _map(pairs: list[Pair]) -> yaml.MappingNode:
+    return yaml.MappingNode(f"{STANDARD_TAG}map", pairs, flow_style=False)
 
 
 def _node(value: object) -> yaml.Node:
@@ -81,6 +83,6 @@ def _node(value: object) -> yaml.Node:
     return node
 
 
-def _serialised(pairs: list[tuple[yaml.Node, yaml.Node]]) -> str:
-    top = yaml.MappingNode(f"{STANDARD_TAG}map", pairs, flow_style=False)
+def _serialised(pairs: list[Pair]) -> str:
+    top = _map(pairs)
     return str(yaml.serialize(top, Dumper=yaml.SafeDumper, allow_unicode=True, width=120)) if pairs else ""

@@ -69,3 +69,8 @@ def test_a_refusal_leaves_no_file(project, args, exit_code):
 )
 def test_editing_one_key(text, expected):
     assert edited(text, {("image",): "new"}) == expected
+
+
+@pytest.mark.parametrize("anchor", ["&a", "!!str &a"])
+def test_editing_a_value_leaves_its_aliases(anchor):
+    assert edited(f"image: {anchor} old\nx-was: *a\n", {("image",): "new"}) == "image: new\nx-was: old\n"

@@ -1,8 +1,12 @@
 """Where things stand in a YAML text, for those who edit it."""
 
+import re
+
 import yaml
 
 Pair = tuple[yaml.Node, yaml.Node]
+
+_ANCHOR = re.compile(r"(!\S*\s+)?&")  # a tag may come first
 
 
 def pairs_of(node: yaml.Node | None) -> list[Pair]:
@@ -17,4 +21,4 @@ def value_at(node: yaml.Node | None, *keys: str) -> yaml.Node | None:
 
 def is_shared(node: yaml.Node, text: str) -> bool:
     """Whether it has an anchor or is an alias, so that an edit would change other places too."""
-    return text.startswith("&", node.start_mark.index)
+    return _ANCHOR.match(text, node.start_mark.index) is not None
