@@ -156,6 +156,7 @@ def test_what_cannot_be_seen_is_not_kept(checked, tmp_path):
         "hour": "import datetime\ndef hour():\n    return datetime.datetime.now().hour\nhour()",
         "renamed": "from time import time as seconds\nseconds()",
         "outside": f"open({str(tmp_path / 'outside')!r}).read()",
+        "outside_stat": f"os.path.exists({str(tmp_path / 'outside')!r})",
         "a_writer": '(here / "made").write_text("")',
         "a_starter": 'os.system(f"touch {here}/touched")',
         "y_reader": '(here / "touched").read_text()',

@@ -11,6 +11,14 @@ from typing import Any
 MOUNT = "/home/airflow/gcs/"
 
 
+class Wrapper:
+    """Not a function, which would turn into a method where a class keeps it."""
+
+    def __init__(self, call: Any) -> None:
+        update_wrapper(self, call)  # first, since it copies the attributes of another wrapper
+        self._call = call
+
+
 def mount(root: str, *, writable: bool = False) -> list[str]:
     """Sends reads and imports under that path to the tree. One of a file that the tree lacks fails as it would have.
 
@@ -33,13 +41,7 @@ def mount(root: str, *, writable: bool = False) -> list[str]:
             asked.append(wanted)
         return prefix + name if is_here and text.startswith(MOUNT) else None
 
-    class Redirected:
-        """Not a function, which would turn into a method where a class keeps it."""
-
-        def __init__(self, call: Any) -> None:
-            self._call = call
-            update_wrapper(self, call)
-
+    class Redirected(Wrapper):
         def __call__(self, *args: Any, **options: Any) -> Any:
             if args and (inside := moved(args[0], listing=self._call.__name__ in ("listdir", "scandir"))):
                 args = (inside, *args[1:])

@@ -7,12 +7,11 @@ import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import update_wrapper
 from importlib.machinery import FileFinder
 from types import CodeType
 from typing import Any
 
-from ..bucket_mount import MOUNT
+from ..bucket_mount import MOUNT, Wrapper
 from ..watching import ImportWatcher
 from .events import LEAVES_THE_PROCESS, listen
 from .unseen import Tripwire
@@ -155,13 +154,7 @@ class Recorder:
     def _watch(self) -> None:
         recorder = self
 
-        class Noted:
-            """Not a function, which would turn into a method where a class keeps it."""
-
-            def __init__(self, call: Any) -> None:
-                self._call = call
-                update_wrapper(self, call)
-
+        class Noted(Wrapper):
             def __call__(self, *args: Any, **options: Any) -> Any:
                 path = args[0] if args else options.get("path")
                 if not (type(path) is str and path.startswith(libraries)):  # most are, and this is on every import
