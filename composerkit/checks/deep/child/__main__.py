@@ -127,14 +127,10 @@ def main(job: dict[str, Any], requests: Iterator[dict[str, Any]], done: int) -> 
                 imports = imports_of(paths if job["stays"] and request is first else wanted, root, theirs)
             libraries.import_ahead(imports)
         files = load_all(wanted)
-        start = {"limits": limits, "plugins": plugins, **_together([_own_reads(watcher, recorder), *plugins])}
+        start = {"limits": limits, "plugins": plugins, **_together([recorder.report(), *plugins])}
         report = {"start": start, "ahead": libraries.inputs(), "names": paths, "files": files}
         (scratch / "report.json").write_text(json.dumps(report), "utf-8")
         os.write(done, b".")
-
-
-def _own_reads(watcher: ImportWatcher, recorder: Recorder) -> dict[str, Any]:
-    return {"read": watcher.variables_read(), "inputs": recorder.inputs()}
 
 
 def _together(parts: list[dict[str, Any]]) -> dict[str, Any]:

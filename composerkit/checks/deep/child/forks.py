@@ -66,7 +66,6 @@ class Forks:
             pid, taken = os.getpid(), os.open(self.scratch / "taken", os.O_WRONLY | os.O_APPEND)
             self.watcher.stack_file = os.open(self.scratch / f"{pid}.stack", os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
             out = (self.scratch / f"{pid}.results").open("wb")
-            self.watcher.forget()
             self.recorder.forget()
             if self.sharing:
                 self.sharing.begin()
@@ -86,7 +85,7 @@ class Forks:
         def write() -> None:
             if os.getpid() != pid:  # the file has forked
                 os._exit(0)
-            result.update(path=path, read=self.watcher.variables_read(), inputs=self.recorder.inputs())
+            result.update(self.recorder.report(), path=path)
             out.write(json.dumps([index, {**result, "unfinished": bool(then)}]).encode() + b"\n")
             out.flush()
 

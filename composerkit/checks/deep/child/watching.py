@@ -1,4 +1,4 @@
-"""Sees what the user's code does: where it fails, and which environment variables it reads."""
+"""Sees what the user's code does: which modules it runs, and where it fails."""
 
 import faulthandler
 import os
@@ -8,10 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from .clashes import clash_behind
-from .reads.events import MODULE_LOADER, listen
+from .reads.events import MODULE_LOADER
 
 Frame = tuple[str, int]
-_HAND_ON_VARIABLES = frozenset(("subprocess.Popen", "os.system", "os.posix_spawn"))
 
 
 class ImportWatcher:
@@ -19,15 +18,12 @@ class ImportWatcher:
 
     def __init__(self, root: Path) -> None:
         self.root = f"{root}{os.sep}"
-        self._read: set[str] = set()
-        self._read_all = False
         self._in_user_code = 0
         self.failures: dict[str, BaseException] = {}  # by the path of the module that was being run
         self.modules: set[str] = set()  # the paths of those in the tree that were run
         self.opened: set[str] = set()  # the paths of the tree's files that were read or looked for
         self.stack_file: int | None = None  # set in a fork
         self._watch_modules()
-        self._watch_variables()
 
     @property
     def is_users_turn(self) -> bool:
@@ -56,16 +52,6 @@ class ImportWatcher:
     def first_own(self, frames: Iterable[Frame]) -> Frame | None:
         return next((frame for frame in frames if frame[0].startswith(self.root)), None)
 
-    def variables_read(self) -> list[str] | None:
-        """None if any may have been read."""
-        return None if self._read_all else sorted(self._read)
-
-    def add_variables(self, names: Iterable[str]) -> None:
-        self._read.update(names)
-
-    def forget(self) -> None:
-        self._read, self._read_all = set(), False
-
     def _watch_modules(self) -> None:
         run = MODULE_LOADER.exec_module
 
@@ -88,19 +74,3 @@ class ImportWatcher:
                 self._in_user_code -= 1
 
         MODULE_LOADER.exec_module = exec_module
-
-    def _watch_variables(self) -> None:
-        environ: Any = type(os.environ)
-        get = environ.__getitem__
-
-        def getitem(mapping: Any, key: str | bytes) -> Any:
-            if self.is_users_turn:
-                self._read.add(os.fsdecode(key))
-            return get(mapping, key)
-
-        def audit(*_: object) -> None:
-            if self.is_users_turn:
-                self._read_all = True
-
-        environ.__getitem__ = getitem
-        listen(_HAND_ON_VARIABLES, audit)

@@ -19,6 +19,7 @@ from .unseen import Tripwire
 _CHANGES = {"os.mkdir": 1, "os.remove": 1, "os.rmdir": 1, "os.chmod": 1, "os.truncate": 1}  # how many paths each has
 _CHANGES |= {"os.rename": 2, "os.link": 2, "os.symlink": 2}
 _EVENTS = {"open", "exec", "os.listdir", "os.scandir", "sqlite3.connect", *LEAVES_THE_PROCESS, *_CHANGES}
+_HAND_ON_VARIABLES = ("subprocess.Popen", "os.system", "os.posix_spawn")
 _SYSTEM: tuple[str, ...] = (
     "/dev/null/",
     "/proc/",
@@ -55,6 +56,8 @@ class Recorder:
     def forget(self) -> None:
         self.read: set[str] = set()
         self._remembered: set[str] = set()  # the variables that libraries read, and may not read again
+        self._users_variables: set[str] = set()  # read in the user's turn, options too
+        self._hands_on_variables = False
         self._wrote: set[str] = set()
         self._tripwire.begin()
         self._sees_all = True
@@ -67,7 +70,7 @@ class Recorder:
     def add(self, reads: set[str]) -> None:
         """Those that a library made ahead of this fork."""
         self.read |= reads
-        self._watcher.add_variables(read[1:] for read in reads if read.startswith("v"))
+        self._users_variables.update(read[1:] for read in reads if read.startswith("v"))
 
     def is_installed(self, path: str) -> bool:
         return path.startswith(self._fixed)
@@ -75,8 +78,12 @@ class Recorder:
     def lose_sight(self) -> None:
         self._sees_all = False
 
-    def inputs(self) -> dict[str, Any]:
-        return {"read": sorted(self.read), "wrote": sorted(self._wrote), "whole": self._sees_all}
+    def report(self) -> dict[str, Any]:
+        """`read` has the variables that the user's code read, or None if it may have read any."""
+        return {
+            "read": None if self._hands_on_variables else sorted(self._users_variables),
+            "inputs": {"read": sorted(self.read), "wrote": sorted(self._wrote), "whole": self._sees_all},
+        }
 
     @contextmanager
     def paused(self) -> Iterator[None]:
@@ -113,6 +120,8 @@ class Recorder:
 
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
         first = arguments[0] if arguments else None
+        if event in _HAND_ON_VARIABLES and self._watcher.is_users_turn:
+            self._hands_on_variables = True
         if event == "open":
             self._note("w" if arguments[2] & (os.O_WRONLY | os.O_RDWR | os.O_CREAT) else "f", first)
         elif event == "exec":
@@ -183,6 +192,8 @@ class Recorder:
 
         def getitem(self: object, key: Any) -> Any:
             name = os.fsdecode(key) if isinstance(key, bytes) else str(key)
+            if recorder._watcher.is_users_turn:
+                recorder._users_variables.add(name)
             counts = recorder._is_on and not name.startswith("AIRFLOW__")  # options are part of the key
             # Libraries copy all variables as they start.
             if counts and (recorder._watcher.is_users_turn or _caller() != recorder._copying):
