@@ -14,6 +14,7 @@ from jinja2.runtime import LoopContext, Macro
 from jinja2.utils import Namespace, missing
 from jinja2.visitor import NodeTransformer
 
+from ..code.signatures import refusal
 from .fence import Outside, fenced
 
 OPEN, CLOSE = "\u27e8", "\u27e9"  # angle brackets that no query or command has
@@ -116,7 +117,7 @@ class Instance(Placeholder):
             return result
 
         def call(*args: Any, **options: Any) -> Any:
-            _bind(inspect.unwrap(method), (self, *args), options)
+            _require_it_takes(inspect.unwrap(method), (self, *args), options)
             if key == "xcom_pull":
                 self._note_pull(*args, **options)
             return result(*args, **options)
@@ -169,13 +170,11 @@ def _made_by(name: str, args: Any, options: dict[str, Any]) -> Placeholder:
     return Placeholder(f"{name}({', '.join([*map(shown, args), *(f'{k}={shown(v)}' for k, v in options.items())])})")
 
 
-def _bind(function: Any, args: Any, options: dict[str, Any]) -> None:
+def _require_it_takes(function: Any, args: Any, options: dict[str, Any]) -> None:
     """A call that is left out must still be one that the function takes."""
-    if isinstance(function, FunctionType) and not hasattr(function, "jinja_pass_arg"):
-        try:
-            inspect.signature(function, follow_wrapped=False).bind(*args, **options)
-        except TypeError as problem:
-            raise TypeError(f"{function.__name__}(): {problem}") from None
+    is_plain = isinstance(function, FunctionType) and not hasattr(function, "jinja_pass_arg")
+    if is_plain and (why := refusal(function, len(args), list(options))):
+        raise TypeError(f"{function.__name__}(): {why}")
 
 
 def _apply(function: Any, call: Callable[..., Any], args: Any, options: dict[str, Any]) -> Any:
@@ -189,7 +188,7 @@ def _apply(function: Any, call: Callable[..., Any], args: Any, options: dict[str
     if keeps_it and name in ("update", "extend") and args and isinstance(args[0], Placeholder):
         return _filled(function.__self__, args[0])
     if is_unknown(values) and not keeps_it and not any(isinstance(value, Undefined) for value in values):
-        _bind(function, args, given)
+        _require_it_takes(function, args, given)
         return _made_by(name, args, given)
     try:
         with fenced(function):
