@@ -22,11 +22,6 @@ def module_name(name: str) -> str | None:
     return found[1].replace("/", ".") if found and found[1] != "__init__" else None
 
 
-def local_name(alias: ast.alias) -> str:
-    """The name that an import binds."""
-    return alias.asname or alias.name.partition(".")[0]
-
-
 def imported_names(statement: ast.Import | ast.ImportFrom, importer: str) -> Iterator[tuple[ast.alias, str]]:
     """Each name of the statement with its absolute dotted path."""
     prefix: list[str] = []

@@ -3,7 +3,8 @@
 import ast
 from collections.abc import Iterator
 
-from composerkit.checks.analysis.imports import imported_names, local_name
+from composerkit.checks.analysis.imports import imported_names
+from composerkit.checks.deep.child.rehearsal.names import local_name
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 _BLOCKS = ("body", "orelse", "finalbody", "handlers", "cases")

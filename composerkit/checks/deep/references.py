@@ -13,8 +13,8 @@ from composerkit.checks.dags.discovery import Files
 from composerkit.checks.dags.inventory import schedule_text
 from composerkit.checks.dags.program import Program
 from composerkit.checks.deep.child.clock_changes import zone_named
+from composerkit.checks.deep.child.rehearsal.names import did_you_mean
 from composerkit.checks.deep.records import Fault, ImportedDag, LoadedFile, Reference
-from composerkit.core.findings import did_you_mean
 
 _CRON_TIMETABLES = ("CronDataIntervalTimetable", "CronTriggerTimetable")
 _COMPUTES_IDS = re.compile(
@@ -52,7 +52,7 @@ def reference_faults(
                     yield loaded.path, Fault(rule, "warning", message, ref.place, ref.dag, ref.task)
             elif not any(ref.to_dag.encode() in text for text in unloaded):
                 message = f"It {ref.verb} DAG `{ref.to_dag}`, which this check found in no file that it could read."
-                message += did_you_mean(ref.to_dag, known)
+                message += did_you_mean(ref.to_dag, known, cutoff=0.7)
                 yield loaded.path, Fault("missing-dag", "warning", message, ref.place, ref.dag, ref.task)
 
 
@@ -90,8 +90,7 @@ def _objections(ref: Reference, ours: ReferencedDag, target: ReferencedDag) -> I
         for name in names:
             last = re.sub(r"^.*\.|__\d+$", "", name)  # Airflow adds the group's id, and numbers a repeated task
             if (known is not None and name not in known) or (target.words is not None and last not in target.words):
-                in_group = [f" Did you mean `{full}`?" for full in known or () if full.endswith(f".{name}")]
-                hint = in_group[0] if in_group else did_you_mean(name, known or ())
+                hint = did_you_mean(name, known or (), cutoff=0.7)
                 yield "missing-task", f"It {ref.verb} {kind} `{name}`, which DAG `{ref.to_dag}` does not have.{hint}"
     if ref.delta is None or not (mine := _clock(ours)) or not (other := _clock(target)):
         return

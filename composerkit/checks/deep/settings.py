@@ -15,11 +15,10 @@ from composerkit.airflow.settings import (
     is_option_in,
     reaches_out,
 )
+from composerkit.checks.deep.child.rehearsal.names import UNSET
 from composerkit.definitions.model import Environment
 from composerkit.definitions.references import OUTSIDE, REFERENCE, fill, unset_in
 from composerkit.releases.formats.manifest import Config
-
-UNSET = "unset-reference-"  # stands for a `${env:NAME}` that this machine cannot fill in
 
 _CHOSEN_HERE = ("GOOGLE_CLOUD_PROJECT", connection_variable(GOOGLE_CONNECTION))
 _NOWHERE = "127.0.0.1:9"

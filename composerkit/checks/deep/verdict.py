@@ -13,12 +13,12 @@ from composerkit.checks.dags.discovery import Files
 from composerkit.checks.dags.inventory import declared_at, default_zone
 from composerkit.checks.dags.rules.schedules import duplicate_id
 from composerkit.checks.deep.child.credentials import SECRET
+from composerkit.checks.deep.child.rehearsal.names import UNSET
 from composerkit.checks.deep.faults import count_tasks, faults_of, task_findings
 from composerkit.checks.deep.others import modules_of, shadow_findings
 from composerkit.checks.deep.pools import LivePools, pool_faults
 from composerkit.checks.deep.records import Description, Fault, ImportedDag, LoadedFile, LoadReport, Problem
 from composerkit.checks.deep.references import is_supplied_by_a_trigger, reference_faults
-from composerkit.checks.deep.settings import UNSET
 from composerkit.core.findings import Finding, Location, error, has_errors, in_order, warning
 from composerkit.core.wording import counted, some
 from composerkit.definitions.model import Environment

@@ -9,6 +9,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from composerkit.checks.deep.child.rehearsal.names import FAILS, SLA
 from composerkit.checks.deep.records import Description, Part
 from composerkit.core.wording import some
 
@@ -16,7 +17,6 @@ Kind = Literal["operator", "argument", "template", "code"]
 Edge = tuple[str, str]
 Mask = Callable[[str, str], str]  # from a value and its name to what may be shown
 
-FAILS = " (fails)"  # after the name of a template
 AS_IT_LOADS = "code that runs as it loads"  # among a DAG's arguments
 
 _RENAMED = {"DummyOperator": "EmptyOperator"}
@@ -198,7 +198,7 @@ def _field(name: str) -> str:
 
 
 def _is_of_an_sla(name: str, now: Part) -> bool:
-    return (name == "sla" and name in now.given) or name.startswith("sla_miss_callback ")
+    return (name == "sla" and name in now.given) or name.startswith(f"{SLA} ")
 
 
 def _in_any_airflow(code: str) -> str:

@@ -9,9 +9,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from composerkit.checks.analysis.imports import module_name
+from composerkit.checks.deep.child.rehearsal.names import CLOSE, OPEN
 from composerkit.checks.deep.records import Description, Part
 
-_VARIABLE = re.compile("\u27e8var\\.(value|json)\\.([\\w.-]+)\u27e9")
+_VARIABLE = re.compile(rf"{OPEN}var\.(value|json)\.([\w.-]+){CLOSE}")
 _PATH = re.compile(r"[\w./-]+")
 _QUOTED_MODULE = re.compile(r"""["'](\w+(?:\.\w+)+)["':]""")
 

@@ -5,8 +5,9 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 
 from composerkit.catalog.files import Version
-from composerkit.checks.analysis.imports import imported_names, local_name
+from composerkit.checks.analysis.imports import imported_names
 from composerkit.checks.analysis.names import statements
+from composerkit.checks.deep.child.rehearsal.names import local_name
 from composerkit.checks.fixes.ruff_fixes import Move
 from composerkit.checks.fixes.source import Edit, Module, Patch, import_line
 

@@ -9,8 +9,8 @@ from itertools import accumulate
 from msgspec import Struct
 
 from composerkit.catalog.files import Version
-from composerkit.checks.analysis.imports import local_name
 from composerkit.checks.analysis.names import Function, Names
+from composerkit.checks.deep.child.rehearsal.names import local_name
 
 Located = ast.expr | ast.stmt | ast.keyword | ast.alias | ast.arg
 

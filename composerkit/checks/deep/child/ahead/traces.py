@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from importlib.util import resolve_name
 
-from ..rehearsal.code.flow import local_name
+from ..rehearsal.names import local_name
 
 _LIBRARIES = "__future__ airflow dataclasses datetime json logging math os pathlib pendulum textwrap typing yaml"
 _BUILDERS = re.compile(r"\w+(Operator|Sensor|Exception)")

@@ -1,8 +1,6 @@
 """What an aspect of the rehearsal is given, and what it gives back."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
-from difflib import get_close_matches
 from typing import Any, Literal
 
 from ..watching import Frame, ImportWatcher
@@ -37,10 +35,3 @@ class Fault:
 
 def is_mapped(task: Any) -> bool:
     return hasattr(task, "partial_kwargs")
-
-
-def did_you_mean(name: str, known: Iterable[Any], cutoff: float = 0.75) -> str:
-    """A sentence to append to a message, or nothing. A task's id may lack its group's."""
-    names = sorted(map(str, known))
-    near = [full for full in names if full.endswith(f".{name}")] or get_close_matches(name, names, 1, cutoff)
-    return f" Did you mean `{near[0]}`?" if near else ""

@@ -11,9 +11,10 @@ from composerkit.checks.dags.discovery import Files
 from composerkit.checks.dags.inventory import declared_at
 from composerkit.checks.dags.rules.ignore_lines import ignore_flips
 from composerkit.checks.dags.rules.review import Reviewer
+from composerkit.checks.deep.child.rehearsal.names import FAILS
 from composerkit.checks.deep.records import PreviewedRun
 from composerkit.checks.deep.verdict import NO_START, Probe
-from composerkit.checks.diff.comparison import FAILS, Change
+from composerkit.checks.diff.comparison import Change
 from composerkit.checks.diff.outcomes import Outcome
 from composerkit.core.errors import Failure
 from composerkit.core.findings import Finding, Location, TaskFinding, error, warning

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from ...watching import Frame
-from ..subject import Fault, did_you_mean
+from ..names import did_you_mean
+from ..subject import Fault
 from .flow import Runs
 from .values import Scope
 

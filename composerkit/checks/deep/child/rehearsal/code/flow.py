@@ -29,10 +29,6 @@ class Runs(IntEnum):
         return "error" if self == Runs.ALWAYS else "warning"
 
 
-def local_name(alias: ast.alias) -> str:
-    return alias.asname or alias.name.partition(".")[0]
-
-
 @cache
 def lines_of(path: str) -> list[str]:
     """Also of a module in a zip file. Empty if it cannot be read."""

@@ -11,7 +11,8 @@ from importlib.machinery import ModuleSpec
 from types import FunctionType, MemberDescriptorType, ModuleType
 from typing import Any
 
-from .flow import Function, local_name, steps, tree_of
+from ..names import local_name
+from .flow import Function, steps, tree_of
 from .modules import Missing, find_module
 
 

@@ -12,8 +12,8 @@ from typing import Any
 from ...previews import describe_dag, in_utc
 from ..code.calls import Entry, entries, field, operator_class
 from ..code.values import Instance, Method
+from ..names import FAILS, OPEN, SLA
 from ..subject import Fault, Subject, is_mapped
-from ..templates.placeholders import OPEN
 from ..templates.rendering import render
 from ..templates.runs import Run
 from ..templates.written import varying_parts
@@ -29,7 +29,6 @@ max_retry_delay depends_on_past ignore_first_depends_on_past wait_for_downstream
 pool_slots sla execution_timeout trigger_rule resources run_as_user max_active_tis_per_dag
 max_active_tis_per_dagrun executor
 executor_config do_xcom_push multiple_outputs inlets outlets is_setup is_teardown on_failure_fail_dagrun"""
-_SLA = "sla_miss_callback"  # `checks/diff/comparison.py` goes by this name
 _CALLBACK = re.compile(r"(has_)?on_(execute|success|failure|retry|skipped)_callback")
 _NOT_ARGUMENTS = {"python_callable", "task_group", "dag", "task_id", "default_args", "map_index_template"}
 
@@ -74,7 +73,7 @@ def _fill_in(part: dict[str, Any], whole: dict[str, Any], subject: Subject) -> N
             values = [each.get(name) for each in rendering.fields]
             fields[name] = values[0] if values and all(value == values[0] for value in values) else values
         fields |= {f"{name} (under other conditions)": others for name, others in rendering.alternatives.items()}
-        fields |= {f"{each.field} (fails)": type(each.problem).__name__ for each in rendering.failures}
+        fields |= {f"{each.field}{FAILS}": type(each.problem).__name__ for each in rendering.failures}
         part |= {"templates": texts(fields), "gaps": [steady(gap, root) for gap in rendering.gaps]}
         written = ((name, varying_parts(each)) for name, each in rendering.written.items())
         part["written"] = {name: steady(text, root) for name, text in written if text}
@@ -85,13 +84,13 @@ def _fill_in(part: dict[str, Any], whole: dict[str, Any], subject: Subject) -> N
     if task is not None:
         called.append(Entry("operator", Instance(operator_class(task))))
     elif on_a_miss := getattr(dag, "sla_miss_callback", None):
-        called += [Entry(_SLA, each) for each in (on_a_miss if isinstance(on_a_miss, list) else [on_a_miss])]
+        called += [Entry(SLA, each) for each in (on_a_miss if isinstance(on_a_miss, list) else [on_a_miss])]
     for entry in (*called, *(Entry("argument", each) for each in functions)):
         found, shape = code_of(entry, root)
         shapes += [f"{entry.role} {shape}"] if shape else []
         for name, text in found.items():
             key = hashlib.sha256(ascii(text := steady(text, root)).encode()).hexdigest()[:16]
-            first = f"{_SLA} {name}" if entry.role == _SLA else name
+            first = f"{SLA} {name}" if entry.role == SLA else name
             names = (f"{first} ({number})" if number > 1 else first for number in count(1))
             part["code"][next(each for each in names if part["code"].get(each, key) == key)] = key
             whole["sources"][key] = text

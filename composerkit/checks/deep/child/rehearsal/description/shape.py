@@ -7,8 +7,9 @@ from functools import cached_property
 from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any
 
-from ..code.flow import local_name, node_of
+from ..code.flow import node_of
 from ..code.values import Context, Instance, Method, Scope, Written, bindings_in
+from ..names import local_name
 from .values import OWNERS_OF_METHODS, as_text, plain
 
 _OF_THIS_PROCESS = ("os", "importlib", "_frozen_importlib", "_io")  # such as os.environ

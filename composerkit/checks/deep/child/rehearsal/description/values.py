@@ -18,7 +18,8 @@ from typing import Any
 import jinja2
 
 from ..code.values import Instance
-from ..templates.placeholders import CLOSE, Placeholder
+from ..names import CLOSE
+from ..templates.placeholders import Placeholder
 from ..templates.rendering import comes_from_a_run, placeholder_for
 
 OWNERS_OF_METHODS = (str, dict, list, set, re.Pattern)  # a method of one, such as `SQL.format`, stands for its owner

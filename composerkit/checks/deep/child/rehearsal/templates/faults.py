@@ -15,9 +15,10 @@ from jinja2.utils import missing
 from ...bucket_mount import MOUNT
 from ...versions import IS_AIRFLOW_2, REMOVED_KEYS
 from ...watching import Frame
+from ..names import did_you_mean
 from ..places import string_in_code
 from ..references import PULLS_ITS_OWN, note_pull
-from ..subject import Fault, NotChecked, Subject, did_you_mean
+from ..subject import Fault, NotChecked, Subject
 from .placeholders import Instance, template_lines
 from .rendering import Failure, Rendering, render, template_files, undefined_in
 from .runs import Run, context_for, runs_of

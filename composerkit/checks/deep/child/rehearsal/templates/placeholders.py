@@ -15,10 +15,9 @@ from jinja2.utils import Namespace, missing
 from jinja2.visitor import NodeTransformer
 
 from ..code.signatures import refusal
+from ..names import CLOSE, OPEN, UNSET
 from .fence import Outside, fenced
 
-OPEN, CLOSE = "\u27e8", "\u27e9"  # angle brackets that no query or command has
-_UNSET = "unset-reference-"  # as in checks/deep/settings.py
 _COLLECTING = {"append", "add", "insert", "setdefault", "update", "extend"}
 _NEVER_THE_SAME = {"now", "utcnow", "today", "time", "time_ns", "random", "uuid1", "uuid4"}
 _OPERATORS: dict[str, Callable[..., Any]] = {
@@ -158,7 +157,7 @@ def is_unknown(value: Any, depth: int = 6) -> bool:
         value = [*value, *value.values()]
     if isinstance(value, list | tuple | set):
         return depth > 0 and any(is_unknown(item, depth - 1) for item in value)
-    return isinstance(value, Placeholder) or (isinstance(value, str) and (OPEN in value or _UNSET in value))
+    return isinstance(value, Placeholder) or (isinstance(value, str) and (OPEN in value or UNSET in value))
 
 
 def _made_by(name: str, args: Any, options: dict[str, Any]) -> Placeholder:
