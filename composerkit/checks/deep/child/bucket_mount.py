@@ -5,6 +5,7 @@ import io
 import os
 import pkgutil
 import sys
+from collections.abc import Callable
 from functools import update_wrapper
 from typing import Any
 
@@ -13,6 +14,8 @@ MOUNT = "/home/airflow/gcs/"
 
 class Wrapper:
     """Not a function, which would turn into a method where a class keeps it."""
+
+    __call__: Callable[..., Any]
 
     def __init__(self, call: Any) -> None:
         update_wrapper(self, call)  # first, since it copies the attributes of another wrapper
