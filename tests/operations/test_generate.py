@@ -94,6 +94,7 @@ def test_one_bad_file_is_named_and_nothing_is_written(project, name, text, says)
         ("{{ name.__class__.__mro__ }}", "unsafe"),
         ("def load_{{ name ~ '(): pass' }}", "cannot stand in a name"),
         ("x = f\"{{ '{1}' }}\"", "prefix f"),
+        ("x = {% filter upper %}{{ name }}{% endfilter %}", "Filter each value"),
         ('from airflow import DAG\nd = DAG("same")', "duplicate-dag-id"),
     ],
 )
@@ -187,3 +188,29 @@ def test_values_stay_values_wherever_they_stand(template, text, value):
     exec(template.render({"text": text, "value": value}), scope)
     expected = [text, f"<{text}>", text, text, (text, True), f"a&{text}", value, value]
     assert json.dumps(scope["RESULT"]) == json.dumps(expected)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("'--conf {{ conf | tojson }}'", '--conf {"full": true, "since": null}'),
+        ("{{ '--conf ' ~ conf | tojson }}", '--conf {"full": true, "since": null}'),
+        ("{{ conf | map('upper') | tojson }}", ["FULL", "SINCE"]),
+        ('{% macro end() %}_x{% endmacro %}"{{ note ~ end() }}"', "1 < 2 & '3'_x"),
+        ("{% macro end() %} + 1{% endmacro %}{{ note ~ end() }}", "1 < 2 & '3' + 1"),
+        ('{% set table %}raw_{{ name }}{% endset %}"{{ table | upper }} {{ table }}"', "RAW_A-B raw_a-b"),
+        ("{% set table %}raw_{{ name }}{% endset %}{{ table.replace('-', '_') }}", "raw_a_b"),
+        (
+            "{% macro both() %} [{{ name }},\n{{ note }}]{% endmacro %}{{ both() | trim | indent }}",
+            ["a-b", "1 < 2 & '3'"],
+        ),
+        ("{% filter indent %}[{{ name }},\n1]{% endfilter %}", ["a-b", 1]),
+        ("{% macro list() %}[{{ caller() }}]{% endmacro %}{% call list() %}{{ name }}{% endcall %}", ["a-b"]),
+        ("{% for one in [[name]] recursive %}[{{ one if one is string else loop(one) }}]{% endfor %}", [["a-b"]]),
+        ("{{ 'len' | safe }}({{ name }})", 3),
+    ],
+)
+def test_filters_and_macros_see_the_real_values(tmp_path, text, expected):
+    (tmp_path / "t.j2").write_text(text)
+    values = {"conf": {"full": True, "since": None}, "note": "1 < 2 & '3'", "name": "a-b"}
+    assert eval(Template(tmp_path / "t.j2").render(values)) == expected

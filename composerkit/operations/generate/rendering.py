@@ -7,15 +7,18 @@ a literal in code, escaped text in a string.
 import json
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import jinja2
+from jinja2 import nodes
+from jinja2.compiler import CodeGenerator, Frame
 from jinja2.sandbox import ImmutableSandboxedEnvironment
-from markupsafe import Markup
 
 _MARKER = re.compile(r"\0(\d+)\0")
+_LAYOUT = ("indent", "trim")  # the filters that leave code as code
 _COMMENT_OR_STRING = re.compile(
     r"""(?P<comment>\#[^\n]*)
     | (?P<prefix>\b[rRbBuUfFtT]{1,2})?(?P<quote>'''|\"\"\"|'|")(?:\\.|(?!(?P=quote))[^\\])*(?P=quote)
@@ -28,34 +31,67 @@ class UnsafeValue(Exception):
     pass
 
 
+class _Code(str):
+    """What a macro or a `set` block wrote. Filters see the text with its values, and the file gets `marked`."""
+
+    marked: str
+
+
+class _Json(str):
+    """What `tojson` gave. It is JSON inside a string, and a Python literal in code."""
+
+
+class _Compiler(CodeGenerator):
+    def visit_FilterBlock(self, node: nodes.FilterBlock, frame: Frame) -> None:
+        """Jinja writes such a block's result as it is, so a value that a filter has changed would be code."""
+        if node.filter.name not in _LAYOUT or node.filter.node:
+            self.fail("a `filter` block takes only `indent` or `trim`. Filter each value instead", node.lineno)
+        super().visit_FilterBlock(node, frame)
+
+
 class Template:
     def __init__(self, path: Path) -> None:
         """Raises Jinja's own errors. Other templates are found beside this one."""
         self._values: list[tuple[str, str]] = []  # as code, and as text
 
         @jinja2.pass_context  # which keeps Jinja from working constants out ahead
-        def mark(_: object, value: Any) -> Any:
-            if isinstance(value, Markup) or (isinstance(value, str) and _MARKER.search(value)):
-                return Markup(value)  # a macro's output, or `| safe`: the template's own code
+        def mark(_: object, value: Any) -> str:
+            if isinstance(value, _Code):
+                return value.marked
             code = literal(value)
             self._values.append((code, value if isinstance(value, str) else code))
-            return Markup(f"\0{len(self._values) - 1}\0")
+            return f"\0{len(self._values) - 1}\0"
 
         environment = ImmutableSandboxedEnvironment(
             loader=jinja2.FileSystemLoader(path.parent, encoding="utf-8-sig"),
             undefined=jinja2.StrictUndefined,
-            autoescape=True,  # only so that macros return Markup
             finalize=mark,
             keep_trailing_newline=True,
         )
-        # These would pass a value off as code, and every value is quoted already.
-        environment.filters |= dict.fromkeys(("tojson", "e", "escape", "forceescape"), lambda value: value)
+        environment.code_generator_class = _Compiler
+        environment.concat = lambda parts: self._code("".join(map(_marked, parts)))  # type: ignore[method-assign]
+        environment.filters |= {
+            "safe": lambda value: self._code(_marked(value)),
+            "tojson": _to_json,
+            **dict.fromkeys(("e", "escape", "forceescape"), lambda value: value),  # every value is quoted already
+            **{name: partial(self._laid_out, environment.filters[name]) for name in _LAYOUT},
+        }
         self._template = environment.get_template(path.name)
 
     def render(self, parameters: Mapping[str, Any]) -> str:
         if "\\u0000" in json.dumps(parameters).replace("\\\\", ""):
             raise UnsafeValue("a value holds a null character")
-        return _COMMENT_OR_STRING.sub(self._fill, self._template.render(parameters))
+        return _COMMENT_OR_STRING.sub(self._fill, _marked(self._template.render(parameters)))
+
+    def _code(self, marked: str) -> _Code:
+        code = _Code(_MARKER.sub(lambda marker: self._values[int(marker[1])][1], marked))
+        code.marked = marked
+        return code
+
+    def _laid_out(self, lay_out: Callable[..., str], value: Any, *args: Any, **options: Any) -> str:
+        if isinstance(value, _Code):
+            return self._code(lay_out(value.marked, *args, **options))
+        return lay_out(value, *args, **options)
 
     def _fill(self, token: re.Match[str]) -> str:
         def filled(marker: re.Match[str]) -> str:
@@ -76,7 +112,17 @@ class Template:
         return _MARKER.sub(filled, token[0])
 
 
+def _to_json(value: Any, indent: int | None = None) -> _Json:
+    return _Json(json.dumps(value, indent=indent, ensure_ascii=False, default=list))
+
+
+def _marked(value: Any) -> str:
+    return value.marked if isinstance(value, _Code) else str(value)
+
+
 def literal(value: Any) -> str:
+    if isinstance(value, _Json):
+        return literal(json.loads(value))
     if isinstance(value, jinja2.Undefined):
         str(value)  # raises, naming what is missing
     if isinstance(value, str):
