@@ -168,3 +168,18 @@ def test_a_cancelled_job_lets_its_command_clean_up(project):
         assert job.stdout.readline() == "started\n"
         job.terminate()
         assert ("cleaned" in job.communicate()[0], job.returncode) == (True, 143)
+
+
+@pytest.mark.parametrize(
+    ("files", "exit_code", "says"),
+    [
+        ({"tests/helpers.py": "VALUE = 1"}, 0, "has no unit tests"),
+        ({"tests/test_a.py": "def test_a(): pass"}, 0, ""),
+        ({"tests/test_a.py": "def test_a(): assert False"}, 1, "pytest ended with code 1"),
+        ({"tests/test_a.py": "import pytest\ndef test_a(): pytest.skip()"}, 1, "No test ran"),
+        ({"tests/check_a.py": "def test_a(): assert False"}, 1, "No test ran"),
+        ({"tests/test_a.py": "def test_a(): raise KeyboardInterrupt"}, 130, "Interrupted"),
+    ],
+)
+def test_the_unit_tests_job_passes_only_if_a_test_ran_or_there_is_none(project, files, exit_code, says):
+    assert says in project.write(files).run("ci", "unit-tests", exit_code=exit_code).output

@@ -24,6 +24,7 @@ from composerkit.sources.git.command import Git, git_root
 PYTHON = (sys.executable, "-P", "-m")  # a module in the project must not stand in for the toolkit's
 KIT = (*PYTHON, "composerkit")
 CHECKED = "--skip-deep-check"  # an earlier stage has run it
+_OUTCOME_PLUGIN = "composerkit.operations.develop.child.outcome"
 _USES_AIRFLOW = re.compile(rb"(?:import |from |importorskip\(.)airflow\b")
 
 
@@ -52,11 +53,16 @@ class Jobs:
         selection = ("--ignore", _integration_tests())
         if name := self._airflow_for_tests():
             return self.call(*KIT, "test", name, "--", "--junitxml", self._reports / "junit.xml", *selection)
-        status = self._pytest(*selection)
-        if status == NO_TESTS:
-            self._show("The project has no unit tests.")
-            return 0
-        return status
+        from composerkit.operations.develop.unit_tests import require_passed
+
+        with scratch_folder() as scratch:
+            outcome = scratch / "outcome"
+            status = self._pytest("-p", _OUTCOME_PLUGIN, f"--composerkit-outcome={outcome}", *selection)
+            if status == NO_TESTS and not any(b"def test" in text for text in self._unit_test_code()):
+                self._show("The project has no unit tests.")
+            else:
+                require_passed(status, outcome)
+        return 0
 
     def integration_tests(self, envs: Sequence[str]) -> int:
         """The project's own, and then a sync of the first environment's sources to an emulator."""
@@ -166,12 +172,14 @@ class Jobs:
 
     def _airflow_for_tests(self) -> str | None:
         """The environment to test in, if the tests need an Airflow. Others may use the toolkit, which is not there."""
-        project = self._project
-        integration = project.root / _integration_tests()
-        files = (path for path in project.root.glob("tests/**/*.py") if not path.is_relative_to(integration))
-        lacking = find_spec("airflow") is None and any(_USES_AIRFLOW.search(path.read_bytes()) for path in files)
-        envs = sorted(project.readable(), key=lambda env: env.name != "local")
+        lacking = find_spec("airflow") is None and any(map(_USES_AIRFLOW.search, self._unit_test_code()))
+        envs = sorted(self._project.readable(), key=lambda env: env.name != "local")
         return next((env.name for env in envs if env.target and (env.test_packages or lacking)), None)
+
+    def _unit_test_code(self) -> Iterator[bytes]:
+        root = self._project.root
+        paths = (path for path in root.glob("tests/**/*.py") if not path.is_relative_to(root / _integration_tests()))
+        return (path.read_bytes() for path in paths)
 
     def _cache_database_for_tests(self) -> None:
         """Only the deep check's job saves the cache, so the tests would otherwise migrate one in every pipeline."""

@@ -133,6 +133,8 @@ class RunDag(Operation[Plan, Ran]):
             if not answer.exists():
                 raise Failure(f"Airflow ended with code {code} before the run of {self._dag} did.")
             report = msgspec.convert(json.loads(answer.read_bytes()), _Report)
+        if report.interrupted:
+            raise KeyboardInterrupt
         redact = context.redactor.redact
         if problem := self._problem(report, tree):
             raise Failure(redact(problem))
@@ -147,8 +149,6 @@ class RunDag(Operation[Plan, Ran]):
         return list(dict.fromkeys([*([declared.file] if declared else []), *mention, *names])), declared is not None
 
     def _problem(self, report: _Report, tree: Path) -> str | None:
-        if report.interrupted:
-            return f"The run of {self._dag} was interrupted."
         if report.missing is None:
             return report.problem and f"Airflow could not run {self._dag}. {report.problem}"
         wanted = self._dag if report.missing == "dag" else self._options.task or ""

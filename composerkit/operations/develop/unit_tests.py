@@ -48,10 +48,18 @@ def run_tests(env: Environment, args: Sequence[str], cwd: Path, progress: Progre
         outcome = scratch / "outcome"
         plugin = ["-p", "composerkit_outcome", f"--composerkit-outcome={outcome}"]
         code = call([venv.python, "-m", "pytest", *plugin, *args], environ, cwd)
-        if code not in (0, NO_TESTS):
-            raise Failure(f"pytest ended with code {code}.")
-        if code or (outcome.exists() and not outcome.read_text()):
-            raise Failure("No test ran: pytest found none, or skipped them all.")
+        require_passed(code, outcome)
+
+
+def require_passed(code: int, outcome: Path) -> None:
+    """`outcome` is what our plugin wrote. A run that only lists tests leaves none."""
+    seen = outcome.read_text().split() if outcome.exists() else ["ran"]
+    if "interrupted" in seen:
+        raise KeyboardInterrupt
+    if code not in (0, NO_TESTS):
+        raise Failure(f"pytest ended with code {code}.")
+    if code or "ran" not in seen:
+        raise Failure("No test ran: pytest found none, or skipped them all.")
 
 
 def _link(files: Files, tree: Path) -> None:

@@ -68,6 +68,6 @@ def test_a_failure_shows_the_projects_frames_once_and_none_of_airflows_chatter(p
 
 def test_ctrl_c_starts_no_further_task(project):
     with Terminal(project, "run", "local", "nap") as run:
-        screen = run.until("Dozing").interrupt().until("The run of nap was interrupted.").screen
+        screen = run.until("Dozing").interrupt().until("Interrupted.").screen
     assert "--- wake ---" not in screen
     assert "site-packages/airflow/models" not in screen

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-_ran: list[str] = []
+_seen: set[str] = set()
 
 
 def pytest_addoption(parser: Any) -> None:
@@ -12,9 +12,14 @@ def pytest_addoption(parser: Any) -> None:
 
 def pytest_runtest_logreport(report: Any) -> None:
     if report.when == "call" and report.passed:
-        _ran.append(report.nodeid)
+        _seen.add("ran")
+
+
+def pytest_keyboard_interrupt(excinfo: Any) -> None:
+    if excinfo.type is KeyboardInterrupt:  # pytest raises a subclass for errors of collection
+        _seen.add("interrupted")
 
 
 def pytest_sessionfinish(session: Any) -> None:
     if not any(session.config.getoption(name, False) for name in ("collectonly", "showfixtures", "setuponly")):
-        Path(session.config.option.composerkit_outcome).write_text("ran" if _ran else "", encoding="utf-8")
+        Path(session.config.option.composerkit_outcome).write_text(" ".join(_seen), encoding="utf-8")
