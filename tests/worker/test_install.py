@@ -83,3 +83,15 @@ def test_a_shipped_wheel_is_installed_from_a_utf_16_list(project, worker, tmp_pa
     assert run_uv(["venv", "--python", sys.executable, tmp_path / "venv"]).returncode == 0
     worker.pull("--install", python := tmp_path / "venv/bin/python")
     assert run_uv(["pip", "list", "--format", "freeze", "--python", python]).stdout.split() == ["tool==1"]
+
+
+def test_a_wheel_that_is_built_again_under_its_name_is_installed_again(project, worker, tmp_path, monkeypatch):
+    monkeypatch.setenv("UV_OFFLINE", "1")
+    monkeypatch.setenv("UV_CACHE_DIR", str(tmp_path / "cache"))
+    project.write({"dags/a.txt": "", "r.txt": "./dags/tool-1-py3-none-any.whl"})
+    assert run_uv(["venv", "--python", sys.executable, tmp_path / "venv"]).returncode == 0
+    for text in ("# first", "# second"):
+        make_wheel(project.root / "dags", "tool", 1, files={"tool.py": text})
+        deploy(project, {"environments/base.yaml": "owner: analytics\nrequirements: r.txt"})
+        worker.pull("--install", tmp_path / "venv/bin/python")
+        assert next(tmp_path.glob("venv/lib/*/site-packages/tool.py")).read_text() == text

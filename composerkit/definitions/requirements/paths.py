@@ -10,10 +10,12 @@ from urllib.parse import unquote
 from composerkit.core.findings import Finding, Location, error, warning
 from composerkit.definitions.model import Environment
 from composerkit.definitions.requirements.lines import ARCHIVES, RequirementLine
-from composerkit.sources.scan import select
+from composerkit.sources.model import Source
+from composerkit.sources.scan import scan, select
 
 _RULE = "unsupported-requirement"
 _PLACE_OPTIONS = ("--find-links", "--index-url", "--extra-index-url", "--requirement", "--constraint")
+_SOURCE_FOLDER = Source(path=".", to="data", exclude=("/build/", "*.egg-info/"))  # less what installing it leaves
 
 
 def worker_findings(env: Environment, lines: Iterable[RequirementLine]) -> Iterator[Finding]:
@@ -64,10 +66,17 @@ def on_this_machine(lines: Iterable[str], find: Callable[[str], Path | None]) ->
     return located
 
 
-def archive_digests(lines: Iterable[str], root: Path) -> Iterator[str]:
-    """A comment for each archive on this machine that the lines name, so that one built again changes them."""
-    for path in filter(None, (_path_in(RequirementLine(text, Location(""))) for text in lines)):
+def local_digests(lines: Iterable[str], root: Path) -> Iterator[str]:
+    """A comment for each archive or source folder on this machine that the lines name, so that an edit changes them."""
+    for line in (RequirementLine(text, Location("")) for text in lines):
+        if not (path := _path_in(line)):
+            continue
         place = root / unquote(path)
+        if place.is_dir() and not line.option[0]:
+            files = scan(place, [_SOURCE_FOLDER]).files
+            listing = repr([(name, file.content.sha256) for name, file in files.items()])
+            yield f"# sha256 {hashlib.sha256(listing.encode()).hexdigest()}"
+            continue
         for file in sorted(place.iterdir()) if place.is_dir() else [place]:
             if file.name.lower().endswith(ARCHIVES) and file.is_file():
                 yield f"# sha256 {hashlib.sha256(file.read_bytes()).hexdigest()}"

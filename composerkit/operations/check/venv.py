@@ -23,7 +23,7 @@ from composerkit.core.progress import SILENT, Progress
 from composerkit.definitions import Environment
 from composerkit.definitions.reading.build import MANAGED_FOLDERS
 from composerkit.definitions.requirements.image import image_list
-from composerkit.definitions.requirements.paths import archive_digests, on_this_machine, shipped_from
+from composerkit.definitions.requirements.paths import local_digests, on_this_machine, shipped_from
 from composerkit.definitions.requirements.reader import parse_requirements, read_requirements
 from composerkit.sources.scan import scan
 
@@ -107,7 +107,7 @@ def recipe_for(
         extras=extras,
         pins=pins,
         preinstalled=preinstalled,
-        requirements=(*requirements, *archive_digests(requirements, env.root)),
+        requirements=(*requirements, *local_digests(requirements, env.root)),
     )
 
 

@@ -238,7 +238,7 @@ class Publish(Operation[ReleasePlan, Published]):
         how = f"`composerkit env apply {env.name}`" if platform.installs_packages else "the tool that manages it"
         return [
             "The requirements have changed, but Composer does not install packages from the bucket. "
-            f"Install them with {how}."
+            f"Unless that is done already, install them with {how}."
         ]
 
     def _wait_turn(self, head: Head) -> Head:

@@ -57,3 +57,11 @@ def test_a_wheel_that_is_built_again_gets_a_new_environment(project, line):
     wheel = "built wheels/team-1-py3-none-any.whl"
     first, same, other = (recipe_for(load(project, own, files={"r.txt": line, wheel: text})) for text in "aab")
     assert first == same != other
+
+
+def test_an_edit_of_a_source_package_gets_a_new_environment(project):
+    own = "airflow: 3.3.1\nrequirements: r.txt\nsources: [{from: lib, to: data/lib}]"
+    files = {"r.txt": "./data/lib", "lib/pyproject.toml": ""}
+    first = recipe_for(load(project, own, files=files | {"lib/team.py": "a"}))
+    assert first == recipe_for(load(project, own, files={"lib/build/lib/team.py": "a", "lib/team.egg-info/a": ""}))
+    assert first != recipe_for(load(project, own, files={"lib/team.py": "b"}))
