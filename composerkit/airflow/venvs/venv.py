@@ -114,10 +114,12 @@ def _build(venv: Venv, recipe: Recipe, progress: Progress, pip_conf: Path | None
         resolved = pins_in(text)
         lines = [line.partition("# via ")[0].strip() for line in text.splitlines()]
         optional = {name: recipe.pins[name] for name in recipe.preinstalled if name not in resolved}
+        # uv would take its last build of a folder, unless pyproject.toml has changed.
+        rebuilt = [f"--refresh-package={name}" for name, pin in resolved.items() if pin.version.startswith("file:")]
         while True:
             write_lines(picked, [*lines, *pin_lines(optional)])
             try:
-                uv("install", "--no-deps", "--requirements", picked)
+                uv("install", "--no-deps", "--requirements", picked, *rebuilt)
                 break
             except Failure as failure:
                 # A live image's list also has packages that are on no index.
