@@ -34,6 +34,17 @@ def test_a_moved_option_is_named_with_its_edit(project):
     assert Project(project.root).load("local").airflow == "2.11.1"
 
 
+def test_a_source_that_is_missing_is_no_clean_report(project):
+    on(project, "airflow: 2.11.1", "sources: [{from: scr, to: dags}]").write({"src/a.py": DAG.format("a")})
+    assert found(upgrade(project, "3.3.1", exit_code=3)["report"], "missing-source")
+    assert Project(project.root).load("local").airflow == "2.11.1"
+
+
+def test_a_report_on_no_dag_says_so(project):
+    report = on(project, "airflow: 2.11.1").json("env", "upgrade", "local", "--to", "3.3.1", "--dry-run")["report"]
+    assert report["skipped"] == ["any DAG, since none was found"]
+
+
 def test_local_never_edits_the_definition_of_a_protected_folder(project):
     on(project, "airflow: 2.11.1", "protected: true")
     refused = upgrade(project, "3.3.1", "--local", "--yes", exit_code=3)

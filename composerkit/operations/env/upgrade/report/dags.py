@@ -44,6 +44,7 @@ _WITH_INTERVALS = ("CronDataIntervalTimetable", "DeltaDataIntervalTimetable")  #
 class Deployed(Struct, frozen=True, kw_only=True):
     project: dict[str, SourceFile]  # the bucket as this project's next sync would leave it
     own: dict[str, SourceFile]  # the project's files on this machine
+    source_errors: list[Finding]  # which may have kept some of them out
     live: dict[str, SourceFile]  # the bucket as it is
     foreign: dict[str, str | None]  # the owner of each of the others' files, by where findings place it
     configs: dict[str, Config]  # of the other owners
@@ -61,7 +62,9 @@ def read_deployed(env: Environment, bucket: Bucket, scratch: Path) -> Deployed:
         if name.endswith(".py"):
             path.write_bytes(file.read())
         live[name] = replace(file, path=str(path), relative=f"{bucket.store.url}/{name}")
-    own = scan(env.root, env.sources).files
+    tree = scan(env.root, env.sources)
+    own = tree.files
+    has_sources = ("sources",) in env.origins or (env.root / "dags").exists()  # a project may hold only definitions
     others = {name: file for name, file in live.items() if name in theirs or name not in everything.owners}
     lists = {
         requirements_name(owner): manifest.files[requirements_name(owner)]
@@ -72,6 +75,7 @@ def read_deployed(env: Environment, bucket: Bucket, scratch: Path) -> Deployed:
     return Deployed(
         project=others | own,
         own=dict(own),
+        source_errors=[found for found in tree.findings if found.severity == "error" and has_sources],
         live={
             name: own[name] if name in own and own[name].content == file.content else file
             for name, file in live.items()
@@ -107,7 +111,7 @@ class DagReview(Struct, frozen=True):
     def static_findings(self) -> list[Finding]:
         files, reviewer = self.deployed.project, Reviewer([self.after])
         new = new_since(reviewer.findings(files, self.before), reviewer.findings(files, self.after))
-        return [self._with_owner(finding) for finding in (*new, *self._flips(files))]
+        return [self._with_owner(finding) for finding in (*self.deployed.source_errors, *new, *self._flips(files))]
 
     def import_findings(self, *, of_live_files: bool) -> list[Finding]:
         """`of_live_files` also tries the live release, where the project has moved on from it."""

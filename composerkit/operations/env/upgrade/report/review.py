@@ -85,6 +85,8 @@ def review(
                 report.skipped.append("the DAGs' imports and their schedules, since the packages do not install")
             else:
                 of_dags += dags.import_findings(of_live_files=of_live_files)
+                if not (report.outcomes or has_errors(of_dags)):
+                    report.skipped.append("any DAG, since none was found")
     if crosses_to_3 and (has_errors(of_dags) or any(one.rule in _FIXED for one in findings + of_dags)):
         command = f"composerkit env upgrade {context.env.name} --to {report.to} --fix"
         report.advice.append(f"`{command}` makes the edits that are safe to automate.")
