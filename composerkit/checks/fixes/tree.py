@@ -127,7 +127,9 @@ class TreeFixer:
         path = module_name(name)
 
         def is_exported(local: str) -> bool:
-            return not self._imported.isdisjoint((f"{path}.{local}", f"{path}.*"))
+            by_name = not self._imported.isdisjoint((f"{path}.{local}", f"{path}.*"))
+            others = (module for other, module in self._modules.items() if other != name)
+            return by_name or (path in self._imported and any(f".{local}".encode() in each.data for each in others))
 
         while any(self._make(name, [edit]) for edit in import_edits(self._modules[name], moves, is_exported)):
             pass

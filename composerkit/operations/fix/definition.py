@@ -1,5 +1,6 @@
 """Edits of an environment's definition and requirements."""
 
+import re
 from collections.abc import Iterator
 from json import detect_encoding
 
@@ -54,6 +55,7 @@ def move_options(draft: Draft, env: Environment) -> None:
         overrides, successor = OverrideFixes(draft.text(file)), by_name.get(new)
         readers = [peer for peer in draft.peers if _value(peer, old) is not None and _reads(peer, setting)]
         is_needed = any(peer.target is None or new not in options_of(peer.target).types for peer in readers)
+        is_needed = is_needed or _is_layered(draft, env, setting, readers)
         if successor is None and is_needed:
             if value := overrides.written(old):
                 _add(draft, env, new, value, f"the new name of {old}")
@@ -107,6 +109,15 @@ def _is_allowed(env: Environment, name: str, value: str, file: str) -> bool:
     """By Composer, and in the environment's own file also by the team's `read_only`."""
     own = {("overrides", *name.rsplit(".", 1)): env.where()} if file == env.where().file else {}
     return not has_errors(read_only_findings(replace(env, own_settings=own), [Setting(name, value, env.where())]))
+
+
+def _is_layered(draft: Draft, env: Environment, setting: Setting, readers: list[Environment]) -> bool:
+    """Whether one file's line replaces another's. Renaming either would bring the other back into effect."""
+    path = env.root / setting.location.file
+    is_replaced = any(path in peer.files and peer not in readers for peer in draft.peers)
+    mention = re.compile(rb"(?im)^[^#\n]*" + re.escape(setting.name.rpartition(".")[2].encode()))
+    others = (file for file in env.files if file != path and file.parent == path.parent and file.is_file())
+    return is_replaced or any(mention.search(file.read_bytes()) for file in others)
 
 
 def _reads(env: Environment, setting: Setting) -> bool:

@@ -225,6 +225,14 @@ def test_depends_on_past_is_left_where_the_first_run_waited_already(project):
     assert fixed(project, files | {"environments/base.yaml": base})["dags/a.py"] == files["dags/a.py"]
 
 
+def test_a_name_that_another_module_takes_as_an_attribute_keeps_its_name(project):
+    user = dag(schedule='[common.Dataset("y")]', imports="import common")
+    files = {"dags/common.py": 'from airflow import Dataset\n\nX = Dataset("x")\n', "dags/a.py": user}
+    project.commit(files | {"environments/base.yaml": "owner: analytics\nairflow: 3.3.1\n"})
+    project.run("check", "--fix")
+    assert "import Asset as Dataset" in (project.root / "dags/common.py").read_text()
+
+
 def test_a_name_that_another_module_imports_keeps_its_name(project):
     files = {"dags/common.py": "from airflow.operators.dummy import DummyOperator\n"}
     after = fixed(project, files | {"dags/a.py": dag(imports="from common import DummyOperator")})

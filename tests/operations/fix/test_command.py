@@ -80,6 +80,20 @@ def test_an_options_old_name_stays_until_no_environment_needs_it(project):
     assert "# often" in text_of(project, "environments/base.yaml")
 
 
+@pytest.mark.parametrize("fixed_in", [(), ("local",), ("prod",)])
+def test_renaming_an_option_changes_no_environment_that_replaces_it(project, fixed_in):
+    def own(value):
+        return f"bucket: gs://acme-{value}\noverrides: {{core-dag_concurrency: {value}}}\n"
+
+    base = f"{ON_2}overrides: {{core-dag_concurrency: 4}}\n"
+    files = {"base": base, "staging": own("null"), "prod": own(64)}
+    project.commit({f"environments/{name}.yaml": text for name, text in files.items()} | {"dags/a.txt": ""})
+    project.run("check", *fixed_in, "--fix")
+    project.run("check")
+    for name, values in {"local": {"4"}, "staging": set(), "prod": {"64"}}.items():
+        assert set(Project(project.root).load(name).overrides.get("core", {}).values()) == values
+
+
 @pytest.mark.parametrize(
     "marked",
     [
