@@ -82,10 +82,12 @@ def compare(
     edited: Collection[str] = (),
     *,
     across_airflows: bool = False,
+    across_majors: bool = False,
 ) -> Comparison:
     """Both are by DAG id, and `edited` names the objects whose content differs.
 
-    `across_airflows` passes over what differs only because the operators are of two versions.
+    `across_airflows` passes over what differs only because the operators are of two versions. `across_majors`
+    also passes over how a template spells its dates, since Airflow 2 and 3 need the same ones written in two ways.
     """
     found, groups = Comparison(), dict[object, Change]()
     for dag_id in sorted({*old, *new}):
@@ -107,7 +109,8 @@ def compare(
                     why = next(iter(now.gaps + was.gaps), "it could not be described")
                     gaps.setdefault(mask(why, ""), []).append(f"`{dag_id}.{task}`" if task else f"`{dag_id}`")
                 if was.described and now.described and was != now:
-                    for kind, name, left, right in _differences(before, was, after, now, across_airflows):
+                    differences = _differences(before, was, after, now, across_airflows, across_majors)
+                    for kind, name, left, right in differences:
                         if across_airflows and not right and _is_of_an_sla(name, now):
                             found.lose_slas.add(dag_id)
                             continue
@@ -160,7 +163,7 @@ def _dag_change(
 
 
 def _differences(
-    before: Description, was: Part, after: Description, now: Part, across_airflows: bool
+    before: Description, was: Part, after: Description, now: Part, across_airflows: bool, across_majors: bool
 ) -> Iterator[tuple[Kind, str, str, str]]:
     def differing(left: dict[str, str], right: dict[str, str]) -> list[tuple[str, str, str]]:
         names = (name for name in sorted({*left, *right}) if left.get(name, "") != right.get(name, ""))
@@ -174,9 +177,9 @@ def _differences(
             continue  # it was not rendered
         if not (across_airflows and _is_airflows_own(name, was, now, is_on_both_sides=bool(left and right))):
             yield "template" if name in was.templates or name in now.templates else "argument", name, left, right
-    # Between two Airflows, the same dates must be written in two ways.
-    for name, left, right in () if across_airflows else differing(was.written, now.written):
-        if name not in (_field(each[0]) for each in values):
+    for name, left, right in differing(was.written, now.written):
+        is_respelt = across_majors and _outside_tags(left) == _outside_tags(right)
+        if not is_respelt and name not in (_field(each[0]) for each in values):
             yield "template", f"{name} (for other dates or params)", left, right
     if was.shape != now.shape:
         old, new = (
@@ -195,6 +198,10 @@ def _differences(
 def _field(name: str) -> str:
     """Without the path of a text inside it, or a remark."""
     return re.split(r"[ .\[]", name)[0]
+
+
+def _outside_tags(template: str) -> list[str]:
+    return sorted(re.sub(r"(?s)\{\{.*?\}\}|\{%.*?%\}", " ", template).split())
 
 
 def _is_of_an_sla(name: str, now: Part) -> bool:

@@ -106,8 +106,9 @@ def diff_loads(before: Load, after: Load, beside: Neighbours, *, previews: bool 
     (was, named), (now, named_now) = described(before, new, edited, unknown), described(after, old, edited, unknown)
     learn_secrets(mask, before, [dag for key, dag in was.items() if dag != now.get(key)])
     learn_secrets(mask, after, [dag for key, dag in now.items() if dag != was.get(key)])
-    across_airflows = len({side.env.target.airflow_version for side in (old, new) if side.env.target}) > 1
-    found = compare(was, now, mask, edited, across_airflows=across_airflows)
+    versions = {side.env.target.airflow for side in (old, new) if side.env.target}
+    across_majors = len({version[0] for version in versions}) > 1
+    found = compare(was, now, mask, edited, across_airflows=len(versions) > 1, across_majors=across_majors)
     gaps = [*not_loaded(before), *not_loaded(after), *(gap for each in found.gaps.values() for gap in each)]
     gaps += unexplained(before, after, edited - named - named_now) if old.files else ()
     if old.by_hand:

@@ -76,6 +76,21 @@ def test_the_macro_of_a_template_that_now_fails_is_not_shown_as_removed():
     assert [each.name for each in compare({"a": old}, {"a": new}, Masker()).changes] == ["sql (fails)"]
 
 
+@pytest.mark.parametrize(
+    ("after", "across_majors", "is_shown"),
+    [
+        ("{% if prev_ds %}--drop{% endif %}", False, True),
+        ("{% if prev_ds %}--drop{% endif %}", True, True),
+        ("{% if data_interval_start %}--keep{% endif %}", False, True),
+        ("{% if data_interval_start %}--keep{% endif %}", True, False),
+    ],
+)
+def test_a_new_airflow_hides_no_edit_of_a_branch_that_was_not_rendered(after, across_majors, is_shown):
+    texts = "{% if prev_ds %}--keep{% endif %}", after
+    old, new = ({"a": dag({"x": replace(task(), written={"sql": text})})} for text in texts)
+    assert bool(compare(old, new, Masker(), across_airflows=True, across_majors=across_majors).changes) == is_shown
+
+
 def test_across_airflows_only_shared_arguments_count():
     old, new = {"a": dag({"x": task(gone="1", retries="1")})}, {"a": dag({"x": task(come="1", retries="2")})}
     assert [each.name for each in compare(old, new, Masker(), across_airflows=True).changes] == ["retries"]
