@@ -29,7 +29,7 @@ _REACH_OUT = """
 
 def is_true(value: str) -> bool:
     """As Airflow reads a switch."""
-    return value.strip().lower() in ("true", "t", "1")
+    return value.partition("#")[0].strip().lower() in ("true", "t", "1")
 
 
 def option_variable(section: str, option: str) -> str:

@@ -73,8 +73,7 @@ class ReleaseDetail(Struct, frozen=True):
 
 def status(context: Context) -> Status:
     bucket = context.bucket
-    causes = Causes(context)
-    health = background(context.platform.health, lambda failure: causes.of_import(failure).frame)
+    health = background(context.platform.health, Causes(context).broken_file)
     upgrade = background(UpgradeRecords(bucket.store).unfinished)
     drain = background(read_drain, bucket.store)
     reports = background(read_reports, bucket.store)

@@ -159,7 +159,7 @@ class Platform(ABC):
             arrival = now + timedelta(seconds=self.copy_delay if copy_delay is None else copy_delay)
         return arrival + timedelta(seconds=1)  # Airflow tells its time without fractions of a second
 
-    def health(self, explain: Explain | None = None) -> Health | None:
+    def health(self, explain: Explain) -> Health | None:
         """None when there is no Airflow to ask. One that does not answer is reported in the result."""
         if not self.has_airflow:
             return None

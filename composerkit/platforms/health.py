@@ -23,7 +23,7 @@ class BrokenFile(Struct, frozen=True):
     frame: Frame | None = None  # the innermost one in the user's files
 
 
-Explain = Callable[["ImportFailure"], Frame | None]
+Explain = Callable[["ImportFailure"], BrokenFile]
 
 
 class Health(Struct, kw_only=True):
@@ -39,7 +39,7 @@ class Health(Struct, kw_only=True):
     unreachable: str | None = None  # why some or all of the above is missing
 
 
-def add_airflow_health(health: Health, api: "AirflowApi", now: datetime, explain: Explain | None) -> None:
+def add_airflow_health(health: Health, api: "AirflowApi", now: datetime, explain: Explain) -> None:
     from composerkit.airflow.rest.runs import failed_dags
 
     health.url = api.url
@@ -48,9 +48,7 @@ def add_airflow_health(health: Health, api: "AirflowApi", now: datetime, explain
     components, errors = background(api.health), background(api.import_errors)
     counts = {state: background(api.count_runs, state, since) for state in RUN_STATES}
     health.components = components.result()
-    health.import_errors = [
-        BrokenFile(found.file, found.cause, explain(found) if explain else None) for found in errors.result()
-    ]
+    health.import_errors = list(map(explain, errors.result()))
     health.recent_runs = {state: counted.result() for state, counted in counts.items()}
     if health.recent_runs["failed"]:
         health.failed_dags = failed_dags(api, since)

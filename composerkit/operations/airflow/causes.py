@@ -13,6 +13,7 @@ from composerkit.airflow.rest.records import ImportFailure, TaskInstance
 from composerkit.airflow.tracebacks import Cause, Frame, cause_in, import_cause
 from composerkit.core.errors import Failure
 from composerkit.operations.common.context import Context
+from composerkit.platforms.health import BrokenFile
 
 
 class Causes:
@@ -39,6 +40,9 @@ class Causes:
         from composerkit.airflow.rest.parsing import object_name  # `status` of a bare bucket needs no HTTP client
 
         return self._path_of(object_name(failure.file, self._names))
+
+    def broken_file(self, failure: ImportFailure) -> BrokenFile:
+        return BrokenFile(self.file_of(failure), failure.cause, self.of_import(failure).frame)
 
     def import_text(self, failure: ImportFailure) -> str:
         return f"{self.file_of(failure)} does not import:\n{indented(self.of_import(failure))}"

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from composerkit.airflow.rest.parsing import ParseSnapshot, is_after
 from composerkit.airflow.rest.records import DagInfo, ImportFailure
-from composerkit.airflow.tracebacks import cause_in
+from composerkit.airflow.tracebacks import import_cause
 from composerkit.core.guards import Waivers
 from composerkit.releases.formats.manifest import Dag
 
@@ -95,16 +95,16 @@ def judge(expected: Expectation, evidence: Evidence) -> DeployVerdict:
     return verdict
 
 
-def _import_text(file: str, error: ImportFailure) -> str:
-    text, cause = f"{file} does not import: {error.cause}", cause_in(error.message, [file])
-    if cause and cause.frame:
-        text += f", at {cause.frame}" + (f": `{cause.frame.source}`" if cause.frame.source else "")
+def _import_text(expected: Expectation, file: str, error: ImportFailure) -> str:
+    text = f"{file} does not import: {error.cause}"
+    if frame := import_cause(error.message, {file, *expected.files}).frame:
+        text += f", at {frame}" + (f": `{frame.source}`" if frame.source else "")
     return text
 
 
 def _judge_own_error(expected: Expectation, evidence: Evidence, file: str, verdict: DeployVerdict) -> None:
     error = evidence.seen.errors[file]
-    text = _import_text(file, error)
+    text = _import_text(expected, file, error)
     earlier = expected.before.errors.get(file) if expected.before else None
     is_old = earlier is not None and (file not in expected.changed or earlier.cause == error.cause)
     if is_old and (expected.waivers.waives("--allow-old-errors") or file in expected.accepted - expected.changed):
@@ -123,7 +123,7 @@ def _judge_others_error(expected: Expectation, evidence: Evidence, file: str, ve
     if expected.before is None or file in expected.before.errors:
         return
     error = evidence.seen.errors[file]
-    text = _import_text(file, error)
+    text = _import_text(expected, file, error)
     is_late = is_after(error.time, evidence.arrival)
     if expected.affects_all and is_late:
         verdict.broken.append(text)

@@ -1,12 +1,14 @@
 import pytest
 
 from composerkit.definitions import Project
-from composerkit.platforms import platform_for
+from composerkit.operations.airflow.causes import Causes
+from composerkit.operations.common.context import Context
 from tests.support.airflow import IMAGES
 
 
 def health_of(env):
-    return platform_for(env).health()
+    context = Context(env)
+    return context.platform.health(Causes(context).broken_file)
 
 
 @pytest.mark.parametrize("major", [2, 3])
@@ -25,7 +27,7 @@ def test_a_composer_environment(team, fake, major):
         "  Runs in the last 24 hours: 1,500 success, 1 failed, 0 running",
         "  Failed: etl (1). `composerkit status dev etl` says why.",
         "  1 import error:",
-        "    etl.py: KeyError: 'REGION'",
+        "    dags/etl.py: KeyError: 'REGION'",
     ]
     assert len(airflow.requests) < 10
 
