@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from composerkit.core.data.files import PRIVATE, write_atomically
 from composerkit.core.errors import Failure
 from composerkit.core.progress import SILENT, Progress
+from composerkit.releases.formats import layout
 from composerkit.releases.formats.manifest import Config
 from composerkit.releases.formats.state import State
 from composerkit.releases.journal import Journal
@@ -149,7 +150,7 @@ class Poller:
         env_file = self._env_file(choice)
         switched = not (tree and tree.contents.version == contents.version and self._is_sound(tree, env_file))
         if tree and not switched:
-            packages = choice.working.packages if choice.stuck else tree.record.packages
+            packages = choice.working.digest_of(layout.REQUIREMENTS) if choice.stuck else tree.record.packages
             self._install(folder.current, choice.working, packages)
             if not self._tree:
                 if self._admit:  # a new process may be unable to run what the last one left
@@ -224,7 +225,7 @@ class Poller:
         if env_file is not None:
             write_atomically(draft / settings.ENV_FILE, env_file, mode=PRIVATE)
         working = replace(choice, contents=contents).working
-        self._install(draft, working, working.packages)
+        self._install(draft, working, working.digest_of(layout.REQUIREMENTS))
         return contents, self._admit is None or self._admit(draft, working)
 
     def _nearby(self, previous: ReleaseTree | None) -> Iterator[ReleaseTree]:

@@ -1,11 +1,12 @@
 import json
 import runpy
 
+import jinja2
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from composerkit.operations.generate.rendering import Template
+from composerkit.operations.generate.rendering import Template, UnsafeValue
 
 BASE = 'owner: analytics\ngenerate: [{template: t.py.j2, %s, to: "dags/gen/%s.py"}]\n'
 
@@ -94,7 +95,7 @@ def test_one_bad_file_is_named_and_nothing_is_written(project, name, text, says)
         ("{{ name.__class__.__mro__ }}", "unsafe"),
         ("def load_{{ name ~ '(): pass' }}", "cannot stand in a name"),
         ("x = f\"{{ '{1}' }}\"", "prefix f"),
-        ("x = {% filter upper %}{{ name }}{% endfilter %}", "Filter each value"),
+        ("x = {% filter upper %}{{ name }}{% endfilter %}", "can only be written out"),
         ('from airflow import DAG\nd = DAG("same")', "duplicate-dag-id"),
     ],
 )
@@ -196,10 +197,6 @@ def test_values_stay_values_wherever_they_stand(template, text, value):
         ("'--conf {{ conf | tojson }}'", '--conf {"full": true, "since": null}'),
         ("{{ '--conf ' ~ conf | tojson }}", '--conf {"full": true, "since": null}'),
         ("{{ conf | map('upper') | tojson }}", ["FULL", "SINCE"]),
-        ('{% macro end() %}_x{% endmacro %}"{{ note ~ end() }}"', "1 < 2 & '3'_x"),
-        ("{% macro end() %} + 1{% endmacro %}{{ note ~ end() }}", "1 < 2 & '3' + 1"),
-        ('{% set table %}raw_{{ name }}{% endset %}"{{ table | upper }} {{ table }}"', "RAW_A-B raw_a-b"),
-        ("{% set table %}raw_{{ name }}{% endset %}{{ table.replace('-', '_') }}", "raw_a_b"),
         (
             "{% macro both() %} [{{ name }},\n{{ note }}]{% endmacro %}{{ both() | trim | indent }}",
             ["a-b", "1 < 2 & '3'"],
@@ -210,7 +207,29 @@ def test_values_stay_values_wherever_they_stand(template, text, value):
         ("{{ 'len' | safe }}({{ name }})", 3),
     ],
 )
-def test_filters_and_macros_see_the_real_values(tmp_path, text, expected):
+def test_values_pass_through_json_and_macros(tmp_path, text, expected):
     (tmp_path / "t.j2").write_text(text)
     values = {"conf": {"full": True, "since": None}, "note": "1 < 2 & '3'", "name": "a-b"}
     assert eval(Template(tmp_path / "t.j2").render(values)) == expected
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        "{{ note ~ task() }}",
+        "{{ (task() ~ ' >> ' ~ task()) | safe }}",
+        "{{ [task(), task()] | join(' >> ') | safe }}",
+        "{{ task() | upper }}",
+        "{{ task() + note }}",
+        "{{ task() == note }}",
+        "{{ task() | indent(note, true) }}",
+        "{{ task().strip() | safe }}",
+        "{{ task()._text }}",
+        "{{ [task()] }}",
+        "{% autoescape true %}{{ task() }}{% endautoescape %}",
+    ],
+)
+def test_a_macros_output_cannot_be_taken_apart(tmp_path, use):
+    (tmp_path / "t.j2").write_text("{% macro task() %}make({{ note }}){% endmacro %}" + use)
+    with pytest.raises((UnsafeValue, jinja2.TemplateError)):
+        Template(tmp_path / "t.j2").render({"note": "print(1)"})

@@ -7,18 +7,15 @@ a literal in code, escaped text in a string.
 import json
 import math
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import jinja2
-from jinja2 import nodes
-from jinja2.compiler import CodeGenerator, Frame
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 _MARKER = re.compile(r"\0(\d+)\0")
-_LAYOUT = ("indent", "trim")  # the filters that leave code as code
 _COMMENT_OR_STRING = re.compile(
     r"""(?P<comment>\#[^\n]*)
     | (?P<prefix>\b[rRbBuUfFtT]{1,2})?(?P<quote>'''|\"\"\"|'|")(?:\\.|(?!(?P=quote))[^\\])*(?P=quote)
@@ -31,22 +28,26 @@ class UnsafeValue(Exception):
     pass
 
 
-class _Code(str):
-    """What a macro or a `set` block wrote. Filters see the text with its values, and the file gets `marked`."""
+class _Code:
+    """What a macro or a `set` block wrote. It is no `str`, since that would let a filter lose or unquote its values."""
 
-    marked: str
+    def __init__(self, text: str) -> None:
+        self._text = text  # the sandbox hides this name from templates
+
+    def __bool__(self) -> bool:
+        return bool(self._text)
+
+    def _refuse(self, *_: object) -> Any:
+        raise UnsafeValue(
+            "the output of a macro or a `set` block can only be written out, indented or trimmed. "
+            "Build a value with `{% set name = ... %}`, and write code as `{{ a() }} >> {{ b() }}`"
+        )
+
+    __str__ = __eq__ = __add__ = __radd__ = __iter__ = __len__ = __hash__ = _refuse
 
 
 class _Json(str):
     """What `tojson` gave. It is JSON inside a string, and a Python literal in code."""
-
-
-class _Compiler(CodeGenerator):
-    def visit_FilterBlock(self, node: nodes.FilterBlock, frame: Frame) -> None:
-        """Jinja writes such a block's result as it is, so a value that a filter has changed would be code."""
-        if node.filter.name not in _LAYOUT or node.filter.node:
-            self.fail("a `filter` block takes only `indent` or `trim`. Filter each value instead", node.lineno)
-        super().visit_FilterBlock(node, frame)
 
 
 class Template:
@@ -57,7 +58,7 @@ class Template:
         @jinja2.pass_context  # which keeps Jinja from working constants out ahead
         def mark(_: object, value: Any) -> str:
             if isinstance(value, _Code):
-                return value.marked
+                return _text(value)
             code = literal(value)
             self._values.append((code, value if isinstance(value, str) else code))
             return f"\0{len(self._values) - 1}\0"
@@ -68,30 +69,19 @@ class Template:
             finalize=mark,
             keep_trailing_newline=True,
         )
-        environment.code_generator_class = _Compiler
-        environment.concat = lambda parts: self._code("".join(map(_marked, parts)))  # type: ignore[method-assign]
+        environment.concat = _joined  # type: ignore[method-assign]
         environment.filters |= {
-            "safe": lambda value: self._code(_marked(value)),
+            "safe": lambda value: _Code(_text(value)),
             "tojson": _to_json,
             **dict.fromkeys(("e", "escape", "forceescape"), lambda value: value),  # every value is quoted already
-            **{name: partial(self._laid_out, environment.filters[name]) for name in _LAYOUT},
+            **{name: partial(_laid_out, environment.filters[name]) for name in ("indent", "trim")},
         }
         self._template = environment.get_template(path.name)
 
     def render(self, parameters: Mapping[str, Any]) -> str:
         if "\\u0000" in json.dumps(parameters).replace("\\\\", ""):
             raise UnsafeValue("a value holds a null character")
-        return _COMMENT_OR_STRING.sub(self._fill, _marked(self._template.render(parameters)))
-
-    def _code(self, marked: str) -> _Code:
-        code = _Code(_MARKER.sub(lambda marker: self._values[int(marker[1])][1], marked))
-        code.marked = marked
-        return code
-
-    def _laid_out(self, lay_out: Callable[..., str], value: Any, *args: Any, **options: Any) -> str:
-        if isinstance(value, _Code):
-            return self._code(lay_out(value.marked, *args, **options))
-        return lay_out(value, *args, **options)
+        return _COMMENT_OR_STRING.sub(self._fill, _text(self._template.render(parameters)))
 
     def _fill(self, token: re.Match[str]) -> str:
         def filled(marker: re.Match[str]) -> str:
@@ -116,8 +106,21 @@ def _to_json(value: Any, indent: int | None = None) -> _Json:
     return _Json(json.dumps(value, indent=indent, ensure_ascii=False, default=list))
 
 
-def _marked(value: Any) -> str:
-    return value.marked if isinstance(value, _Code) else str(value)
+def _text(value: Any) -> str:
+    return value._text if isinstance(value, _Code) else str(value)
+
+
+def _joined(parts: Iterable[Any]) -> Any:
+    return _Code("".join(map(_text, parts)))
+
+
+def _laid_out(lay_out: Callable[..., str], value: Any, *args: Any, **options: Any) -> Any:
+    text = lay_out(_text(value), *args, **options)
+    if not isinstance(value, _Code):
+        return text
+    if "".join(text.split()) not in "".join(_text(value).split()):
+        raise UnsafeValue("code can be indented only with spaces")
+    return _Code(text)
 
 
 def literal(value: Any) -> str:

@@ -144,7 +144,9 @@ class LocalAirflow(Processes):
         venv = ensure_venv(recipe, self._progress, pip_conf=self._env.pip_conf, cwd=self._env.root)
         self._recipe = recipe
         # References stay unresolved, since `running.json` holds these.
-        return Loaded(plugins=contents.plugins, packages=venv.path, settings=self._wiring.defaults() | settings)
+        return Loaded(
+            plugins=contents.digest_of("plugins/"), packages=venv.path, settings=self._wiring.defaults() | settings
+        )
 
     def start(self, loaded: Loaded, served: Served) -> None:
         assert loaded.packages

@@ -72,7 +72,7 @@ class Component(Processes):
     def prepare(self, tree: Path, contents: Contents) -> Loaded:
         values = settings.values_in((tree / settings.ENV_FILE).read_bytes())
         packages = self._overlays.ensure(tree, contents, self._loaded.packages if self._loaded else None)
-        return Loaded(plugins=contents.plugins, packages=packages, settings=values)
+        return Loaded(plugins=contents.digest_of("plugins/"), packages=packages, settings=values)
 
     def become(self, served: Served) -> NoReturn:
         environ = self._environ(self.prepare(served.tree.path, served.choice.working))

@@ -5,12 +5,13 @@ from contextlib import suppress
 
 from composerkit.core.errors import Failure
 from composerkit.core.progress import Progress
+from composerkit.releases.formats import layout
 from composerkit.worker.nodes.component import Component
 from composerkit.worker.nodes.keeper import Keeper, changed_parts
 from composerkit.worker.nodes.reports import Reporter
 from composerkit.worker.nodes.turns import Turns
 from composerkit.worker.poller import Poller, Served
-from composerkit.worker.trees.contents import OwnerRelease, package_files
+from composerkit.worker.trees.contents import OwnerRelease
 from composerkit.worker.trees.tree import ReleaseTree
 
 
@@ -120,5 +121,5 @@ class ComponentNode(WorkerNode):
 
 
 def _read_at_start(part: OwnerRelease) -> object:
-    plugins = {name: file for name, file in part.files.items() if name.startswith("plugins/")}
-    return part.config, {name: file.content for name, file in (plugins | package_files(part.files)).items()}
+    prefixes = ("plugins/", layout.REQUIREMENTS)
+    return part.config, {name: file.content for name, file in part.files.items() if name.startswith(prefixes)}

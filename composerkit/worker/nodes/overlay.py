@@ -9,6 +9,7 @@ from pathlib import Path
 
 from composerkit.airflow.settings import put_first
 from composerkit.core.errors import Failure
+from composerkit.releases.formats import layout
 from composerkit.worker.trees.contents import Contents, digest
 from composerkit.worker.trees.folder import OLD_TREES_LAST
 from composerkit.worker.trees.system import locked, remove
@@ -47,7 +48,7 @@ class Overlays:
 
     def ensure(self, tree: Path, contents: Contents, in_use: Path | None) -> Path | None:
         """None for a release without requirements."""
-        if not (requirements := contents.packages):
+        if not (requirements := contents.digest_of(layout.REQUIREMENTS)):
             return None
         if (known := self._known.get(requirements)) and known.exists():
             known.touch()

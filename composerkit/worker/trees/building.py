@@ -18,7 +18,7 @@ from msgspec.structs import replace
 from composerkit.core.data.files import PRIVATE, write_atomically
 from composerkit.core.errors import Failure
 from composerkit.core.threads import background
-from composerkit.releases.formats import codec
+from composerkit.releases.formats import codec, layout
 from composerkit.releases.formats.manifest import Config, File
 from composerkit.releases.packs.unpacking import unpack
 from composerkit.sources.content import Differs
@@ -147,8 +147,8 @@ def seal(path: Path, contents: Contents, previous: ReleaseTree | None, *, settin
         kept=sorted(contents.kept_parts()),
         files=len(files),
         stamp=stamp,
-        plugins=contents.plugins,
-        packages=contents.packages,
+        plugins=contents.digest_of("plugins/"),
+        packages=contents.digest_of(layout.REQUIREMENTS),
         settings=settings or "",
     )
     write_document(path / RECORD, record)

@@ -17,7 +17,6 @@ from msgspec.structs import replace
 
 from composerkit.core.errors import Failure
 from composerkit.core.threads import run_all
-from composerkit.releases.formats import layout
 from composerkit.releases.formats.manifest import Config, File, read_manifest
 from composerkit.releases.formats.state import Release, State
 from composerkit.releases.journal import Journal
@@ -26,8 +25,6 @@ from composerkit.worker.trees.record import FORMAT
 
 VERSION = re.compile(r"([0-9]{1,18})-[0-9a-f]{12}")
 _MOST_COMBINATIONS = 20_000
-_BUILT_PACKAGE = re.compile(r"\.whl$|-\d+(?:\.\w+)+\.tar\.gz$")
-_SOURCE_PACKAGE = re.compile(r"(data/.+/)(?:pyproject\.toml|setup\.py)")  # under dags/, each edit would be a restart
 
 
 class OwnerRelease(Struct, frozen=True):
@@ -60,26 +57,9 @@ class Contents(Struct, frozen=True, kw_only=True, dict=True):
     def kept_parts(self) -> dict[str, OwnerRelease]:
         return {owner: part for owner, part in self.parts.items() if part.kept}
 
-    @property
-    def plugins(self) -> str:
-        return _digest_of({name: file for name, file in self.files.items() if name.startswith("plugins/")})
-
-    @property
-    def packages(self) -> str:
-        return _digest_of(package_files(self.files))
-
-
-def package_files(files: Mapping[str, File]) -> dict[str, File]:
-    """The requirements, and what they may name by its path: it can change while they stay the same."""
-    if not any(name.startswith(layout.REQUIREMENTS) for name in files):
-        return {}
-    folders = (found[1] for name in files if (found := _SOURCE_PACKAGE.fullmatch(name)))
-    prefixes = (layout.REQUIREMENTS, *folders)
-    return {name: file for name, file in files.items() if name.startswith(prefixes) or _BUILT_PACKAGE.search(name)}
-
-
-def _digest_of(files: Mapping[str, File]) -> str:
-    return digest({name: (file.content.sha256, file.executable) for name, file in files.items()})
+    def digest_of(self, prefix: str) -> str:
+        chosen = {name: (f.content.sha256, f.executable) for name, f in self.files.items() if name.startswith(prefix)}
+        return digest(chosen)
 
 
 def digest(values: Mapping[str, object]) -> str:

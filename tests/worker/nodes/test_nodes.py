@@ -69,7 +69,7 @@ class Simulated(Processes):
         self.starts = 0
 
     def prepare(self, tree, contents):
-        return Loaded(plugins=contents.plugins, packages=None, settings={})
+        return Loaded(plugins=contents.digest_of("plugins/"), packages=None, settings={})
 
     def start(self, loaded, served):
         self.starts += 1
