@@ -7,9 +7,9 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from composerkit.core.data.names import IMPORT_FOLDERS
 from composerkit.core.wording import without_colours
 
-_FOLDERS = ("dags", "plugins")
 _ENTRY = re.compile(r"^(?=\[?[12]\d{3}-\d\d-\d\d[T ]\d\d:)", re.MULTILINE)
 _ERROR_HEADING = re.compile(r".*?(?:\} (?:ERROR|CRITICAL) - |\[(?:error|critical)\] )")
 _FRAME = re.compile(r'^  File "(.+)", line (\d+)(?:, in (.+))?$(?:\n    (.*))?', re.MULTILINE)
@@ -27,6 +27,10 @@ class Frame(Struct, frozen=True):
 
     def __str__(self) -> str:
         return f"{self.file}:{self.line}" + (f" in {self.function}" if self.function else "")
+
+    @property
+    def with_source(self) -> str:
+        return f"{self}: `{self.source}`" if self.source else str(self)
 
 
 class Cause(Struct, frozen=True):
@@ -74,7 +78,7 @@ def _own_name(path: str, names: Collection[str]) -> str | None:
     parts = path.split("/")
     if "site-packages" in parts or "dist-packages" in parts:
         return None
-    tails = ["/".join(parts[start:]) for start, part in enumerate(parts[:-1]) if part in _FOLDERS]
+    tails = ["/".join(parts[start:]) for start, part in enumerate(parts[:-1]) if part in IMPORT_FOLDERS]
     return next((name for name in tails if name in names), tails[-1] if tails else None)
 
 

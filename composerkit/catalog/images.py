@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from composerkit.catalog.files import DATA, Version, read_data, version_of
 
+AIRFLOW_PACKAGES = ("apache-airflow", "apache-airflow-core", "apache-airflow-task-sdk")
 MONITORING_DAG_ID = "airflow_monitoring"  # every environment has it, and Composer's health metric depends on its runs
 DEFAULT_PYTHON = "3.11"  # the one that every supported Airflow runs on
 

@@ -3,6 +3,8 @@
 Sources: https://docs.cloud.google.com/composer/docs/composer-3/scale-environments and the same page for composer-2.
 """
 
+from math import inf
+
 from msgspec import Struct
 
 _TOLERANCE = 1e-4  # the API keeps 32-bit floats
@@ -22,10 +24,21 @@ class Span(Struct, frozen=True):
     def __str__(self) -> str:
         others = f"{', '.join(f'{value:g}' for value in self.also)}, or " if self.also else ""
         steps = f" in steps of {self.step:g}" if self.step else ""
+        if self.high in (self.low, inf):
+            return f"{others}{'at least' if self.high == inf else 'exactly'} {self.low:g}"
         return f"{others}from {self.low:g} to {self.high:g}{steps}"
 
 
 MEMORY_PER_CPU = {2: Span(1, 6.5), 3: Span(1, 8)}
+
+# What high resilience asks of these counts.
+RESILIENT = {
+    ("scheduler", "count"): Span(2, 2),
+    ("worker", "min_count"): Span(2, inf),
+    ("worker", "max_count"): Span(2, inf),
+    ("dag_processor", "count"): Span(2, inf),
+    ("triggerer", "count"): Span(2, inf, also=(0,)),
+}
 
 _WORKERS = {"min_count": Span(1, 100), "max_count": Span(1, 100)}
 _POD_2 = {"cpu": Span(0.5, 28, 0.25), "memory_gb": Span(0.5, 80), "storage_gb": Span(0.05, 10)}

@@ -4,7 +4,6 @@ import atexit
 import gc
 import io
 import os
-import re
 import sys
 from contextlib import suppress
 from typing import Any
@@ -15,7 +14,7 @@ from composerkit.cli.lazy import LazyGroup
 from composerkit.cli.options import directory_option, example
 from composerkit.cli.output import show_failure
 from composerkit.cli.signals import INTERRUPTED, termination_as_interrupt
-from composerkit.core.errors import Failure
+from composerkit.core.errors import Failure, as_failure
 
 
 class Root(LazyGroup):
@@ -23,12 +22,10 @@ class Root(LazyGroup):
 
         try:
             return super().invoke(ctx)
-        except Failure as problem:
-            failure = problem
         except BrokenPipeError:
             raise  # click ends quietly when a reader such as `head` has left
-        except OSError as problem:
-            failure = Failure(re.sub(r"^\[Errno \d+] ", "", str(problem)))
+        except (Failure, OSError) as problem:
+            failure = as_failure(problem)
         except UnicodeEncodeError as problem:
             if (encoding := sys.getfilesystemencoding()) == "utf-8":
                 raise

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -148,3 +149,13 @@ def load_environment(name: str) -> Environment:
 def load_bucket_environment(name: str) -> Environment:
     """For the commands of an emergency, which must work on a definition with errors elsewhere."""
     return current_project().load_bucket(name)
+
+
+def parse_time(ctx: click.Context, param: click.Parameter, text: str | None) -> datetime | None:
+    try:
+        time = None if text is None else datetime.fromisoformat(text)
+    except ValueError:
+        raise click.BadParameter("give a date such as 2027-01-31, or a time such as 2027-01-31T06:00+01:00.") from None
+    if time and not 1970 <= time.year < 3000:
+        raise click.BadParameter("the year must be between 1970 and 2999.")
+    return time

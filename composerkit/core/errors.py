@@ -1,5 +1,6 @@
 """Failures that users are told about in a sentence. Anything else is a bug, and keeps its traceback."""
 
+import re
 from collections.abc import Iterable, Sequence
 
 from composerkit.core.findings import Finding, count_errors, in_order
@@ -40,6 +41,10 @@ class Refusal(Failure):
     def __init__(self, message: str, findings: Iterable[Finding] = (), objections: Sequence[Objection] = ()) -> None:
         super().__init__(message)
         self.findings, self.objections = in_order(findings), objections
+
+
+def as_failure(problem: Failure | OSError) -> Failure:
+    return problem if isinstance(problem, Failure) else Failure(re.sub(r"^\[Errno \d+] ", "", str(problem)))
 
 
 def refusal_of(*objections: Objection) -> Refusal:

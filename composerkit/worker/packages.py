@@ -1,15 +1,13 @@
 """Installing a tree's requirements into Airflow's Python environment."""
 
-import re
 from pathlib import Path
 
 from composerkit.airflow.venvs.uv import run_uv
+from composerkit.catalog.images import AIRFLOW_PACKAGES, package_name
 from composerkit.core.data.files import scratch_folder, write_lines
 from composerkit.core.errors import Failure
 from composerkit.releases.formats import layout
 from composerkit.worker.trees.contents import Contents
-
-_AIRFLOW = re.compile(r"apache[-_]airflow(?:[-_]core|[-_]task[-_]sdk)?==")
 
 
 def install(tree: Path, contents: Contents, python: Path, pip_conf: Path | None, target: Path | None = None) -> bool:
@@ -29,6 +27,7 @@ def install(tree: Path, contents: Contents, python: Path, pip_conf: Path | None,
     before = uv("list", "--format", "freeze")
     with scratch_folder() as scratch:
         # A requirement must not move Airflow itself away from its database's schema.
-        pins = write_lines(scratch / "installed-airflow.txt", filter(_AIRFLOW.match, before))
+        airflow = (line for line in before if package_name(line.partition("==")[0]) in AIRFLOW_PACKAGES)
+        pins = write_lines(scratch / "installed-airflow.txt", airflow)
         uv("install", "--constraint", pins, *(f"--requirement={name}" for name in lists))
     return uv("list", "--format", "freeze") != before

@@ -154,3 +154,18 @@ def test_a_credential_never_travels_and_is_never_echoed(project, line):
 def test_any_text_gives_packages_that_read_back_the_same(pieces):
     packages = parse_requirements("".join(pieces)).packages
     assert parse_requirements("\n".join(name + rest for name, rest in packages.items())).packages == packages
+
+
+@pytest.mark.parametrize("only", [(), ("lib",)])
+@pytest.mark.parametrize(("line", "file"), [("./data/lib/team.zip", "team.zip"), ("./data/lib", "team/a.py")])
+def test_the_shipped_list_changes_with_the_files_that_it_names(project, line, file, only):
+    def shipped(files):
+        project.write(files).run("sync", "local", *only)
+        return (project.bucket / "requirements/analytics.txt").read_text()
+
+    base = "owner: analytics\nrequirements: r.txt\nsources: [{from: lib, to: data/lib}, {from: d, to: data}]"
+    project.write({"environments/base.yaml": base, "r.txt": line, f"lib/{file}": "1", "d/a-1.0.tar.gz": "1"})
+    project.run("sync", "local")
+    first = shipped({"d/a-1.0.tar.gz": "2"})
+    assert first.startswith(f"{line}\n")
+    assert first == shipped({"d/a-1.0.tar.gz": "3"}) != shipped({f"lib/{file}": "2"})

@@ -64,7 +64,7 @@ def test_a_line_of_a_newer_file_is_not_passed_off_as_the_one_that_ran(project, a
 
 def test_status_shows_the_line_of_an_import_error(project, airflow):
     airflow.import_errors = [{"filename": "orders.py", "stack_trace": "\n".join(TEXT_LOG.splitlines()[3:-1])}]
-    assert f"{CAUSE[0]}: {CAUSE[1]}" in project.run("status", "dev").stdout
+    assert f"{CAUSE[0]}: `{CAUSE[1]}`" in project.run("status", "dev").stdout
 
 
 @pytest.mark.parametrize(

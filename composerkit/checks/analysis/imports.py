@@ -4,7 +4,7 @@ import ast
 import re
 from collections.abc import Collection, Container, Iterable, Iterator
 
-IMPORT_ROOTS = ("dags/", "plugins/")  # Airflow puts both on the module path
+from composerkit.core.data.names import IMPORT_ROOTS
 
 
 def python_files(names: Collection[str]) -> list[str]:

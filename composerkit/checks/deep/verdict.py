@@ -19,6 +19,7 @@ from composerkit.checks.deep.others import modules_of, shadow_findings
 from composerkit.checks.deep.pools import LivePools, pool_faults
 from composerkit.checks.deep.records import Description, Fault, ImportedDag, LoadedFile, LoadReport, Problem
 from composerkit.checks.deep.references import is_supplied_by_a_trigger, reference_faults
+from composerkit.core.data.names import IMPORT_ROOTS
 from composerkit.core.findings import Finding, Location, error, has_errors, in_order, warning
 from composerkit.core.wording import counted, some
 from composerkit.definitions.model import Environment
@@ -204,7 +205,7 @@ class Judge:
         def named(place: str) -> str:
             if place in self._files:
                 return self._files[place].relative
-            if place.startswith(("dags/", "plugins/")):
+            if place.startswith(IMPORT_ROOTS):
                 return place if place.endswith(".py") else f"{place}/"
             return "an installed package" if "site-packages" in place else "Python's own module"
 

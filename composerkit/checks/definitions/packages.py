@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from packaging.specifiers import SpecifierSet
 
 from composerkit.airflow.venvs.uv import Pin
-from composerkit.catalog.images import DEFAULT_PYTHON, as_pins, package_name, pin_lines
+from composerkit.catalog.images import AIRFLOW_PACKAGES, DEFAULT_PYTHON, as_pins, package_name, pin_lines
 from composerkit.checks.definitions.resolver import Resolver, Unavailable, Unsatisfiable
 from composerkit.checks.definitions.silence import silenced
 from composerkit.core.data.cache import keep, recall
@@ -20,8 +20,6 @@ from composerkit.definitions.reading.nodes import relative_name
 from composerkit.definitions.requirements.image import how_to_get_the_list, image_list
 from composerkit.definitions.requirements.paths import on_this_machine, shipped_from
 from composerkit.definitions.requirements.reader import Requirements, read_requirements
-
-_AIRFLOW = ("apache-airflow", "apache-airflow-core", "apache-airflow-task-sdk")
 
 
 def check_packages(
@@ -102,12 +100,12 @@ class _Check:
         while picked := self._pick([], image):
             sound = {name: rest for name, rest in wanted.items() if name not in self._errors}
             changes, known = _Changes(self._resolver, image, picked, sound), len(self._errors)
-            airflow = next((name for name in _AIRFLOW if name in changes.replaced), None)
+            airflow = next((name for name in AIRFLOW_PACKAGES if name in changes.replaced), None)
             if airflow is None:
                 self._ask_the_image(changes)
                 warnings = list(self._harmless(changes))
                 break
-            self._pick(pin_lines({name: image[name] for name in _AIRFLOW if name in image}), image)
+            self._pick(pin_lines({name: image[name] for name in AIRFLOW_PACKAGES if name in image}), image)
             if len(self._errors) == known:  # the lines can keep Airflow, but pip will not choose so
                 self._blame(changes, airflow, "")
             if len(self._errors) == known:

@@ -2,6 +2,9 @@
 
 from collections.abc import Iterable, Iterator, Set
 
+IMPORT_FOLDERS = ("dags", "plugins")  # Airflow puts both on the module path
+IMPORT_ROOTS = tuple(f"{folder}/" for folder in IMPORT_FOLDERS)
+
 
 def is_under(name: str, path: str) -> bool:
     return name == path or name.startswith(f"{path}/")

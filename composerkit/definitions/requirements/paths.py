@@ -3,10 +3,11 @@
 import hashlib
 import posixpath
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
 from urllib.parse import unquote
 
+from composerkit.core.data.names import is_under
 from composerkit.core.findings import Finding, Location, error, warning
 from composerkit.definitions.model import Environment
 from composerkit.definitions.requirements.lines import ARCHIVES, RequirementLine
@@ -80,6 +81,12 @@ def local_digests(lines: Iterable[str], root: Path) -> Iterator[str]:
         for file in sorted(place.iterdir()) if place.is_dir() else [place]:
             if file.name.lower().endswith(ARCHIVES) and file.is_file():
                 yield f"# sha256 {hashlib.sha256(file.read_bytes()).hexdigest()}"
+
+
+def objects_named(lines: Iterable[RequirementLine], names: Collection[str]) -> list[str]:
+    """Those of a release's objects that the lines name by their path, or by that of a folder."""
+    places = {_object_name(line, path) for line in lines if (path := _path_in(line))}
+    return sorted({name for place in places for name in names if is_under(name, place)})
 
 
 def _path_in(line: RequirementLine) -> str | None:

@@ -4,9 +4,9 @@ from collections.abc import Collection
 
 from msgspec import Struct
 
-from composerkit.checks.analysis.imports import IMPORT_ROOTS
 from composerkit.checks.deep.pools import LivePools
 from composerkit.checks.deep.verdict import Neighbour
+from composerkit.core.data.names import IMPORT_ROOTS
 from composerkit.releases.formats.manifest import Config
 from composerkit.releases.packs.unpacking import read_files
 from composerkit.releases.view import Bucket

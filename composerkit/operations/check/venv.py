@@ -17,6 +17,7 @@ from composerkit.airflow.venvs.venv import Venv, ensure_venv
 from composerkit.catalog import Target
 from composerkit.catalog.images import ever_preinstalled
 from composerkit.checks.dags.discovery import Files
+from composerkit.core.data.names import IMPORT_FOLDERS
 from composerkit.core.errors import Refusal, refuse_errors
 from composerkit.core.findings import Finding, error
 from composerkit.core.progress import SILENT, Progress
@@ -117,5 +118,5 @@ def _found_in(release: Path, name: str) -> Path | None:
 
 
 def _files_in(release: Path) -> dict[str, Path]:
-    paths = (path for folder in ("dags", "plugins") for path in (release / folder).rglob("*") if path.is_file())
+    paths = (path for folder in IMPORT_FOLDERS for path in (release / folder).rglob("*") if path.is_file())
     return {path.relative_to(release).as_posix(): path for path in paths}

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from composerkit.checks.deep.loader import Loader
-from composerkit.core.errors import Failure
+from composerkit.core.errors import Failure, as_failure
 from composerkit.core.progress import Progress
 from composerkit.definitions import Project
 from composerkit.definitions.project import FOLDER
@@ -29,7 +29,7 @@ def watch(
             except (Failure, OSError) as problem:
                 if is_first:
                     raise
-                yield problem if isinstance(problem, Failure) else Failure(str(problem))
+                yield as_failure(problem)
             is_first = False
             watcher.follow(_inputs(root, names, memory.scanned))
 

@@ -98,7 +98,7 @@ def judge(expected: Expectation, evidence: Evidence) -> DeployVerdict:
 def _import_text(expected: Expectation, file: str, error: ImportFailure) -> str:
     text = f"{file} does not import: {error.cause}"
     if frame := import_cause(error.message, {file, *expected.files}).frame:
-        text += f", at {frame}" + (f": `{frame.source}`" if frame.source else "")
+        text += f", at {frame.with_source}"
     return text
 
 

@@ -10,6 +10,8 @@ from msgspec.structs import replace
 
 from composerkit.airflow.rest.parsing import ParseSnapshot, ParseWatcher
 from composerkit.airflow.rest.records import REQUESTS_AT_ONCE
+from composerkit.checks.analysis.batch import read_each
+from composerkit.checks.analysis.facts import read_facts
 from composerkit.core.errors import Failure
 from composerkit.core.threads import run_all
 from composerkit.core.wording import some
@@ -210,10 +212,15 @@ def _stand_alone(bucket: Bucket, manifest: Manifest, names: set[str]) -> bool:
     """Whether these are all DAG files that no other file imports."""
     if not names or not names <= {dag.file for dag in manifest.dags.values()}:
         return False
-    modules = "|".join(re.escape(PurePosixPath(name).stem) for name in names)
-    imports = re.compile(rf"^\s*(?:from|import)\b(?:[^(\n]*|[^(\n]*\([^)]*)\b(?:{modules})\b".encode(), re.MULTILINE)
-    python = {name: file for name, file in manifest.files.items() if name.endswith(".py")}
-    return not any(map(imports.search, read_files(bucket.store, python).values()))
+    stems = {PurePosixPath(name).stem for name in names}
+    mention = re.compile("|".join(map(re.escape, stems)).encode())
+    python = read_files(bucket.store, {name: file for name, file in manifest.files.items() if name.endswith(".py")})
+    found = read_each(read_facts, {name: source for name, source in python.items() if mention.search(source)})
+    # By name alone, since a file may put any folder on the path. One that does not parse here may import anything.
+    return all(
+        facts.has_code and stems.isdisjoint(part for _, path in facts.imports for part in path.split("."))
+        for facts in found.values()
+    )
 
 
 def _newest(owner: Owner) -> int:

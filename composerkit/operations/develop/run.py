@@ -9,16 +9,17 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from composerkit.airflow.rest.records import task_name
+from composerkit.airflow.rest.records import ImportFailure, task_name
 from composerkit.airflow.settings import variable_variable
 from composerkit.airflow.venvs.venv import require_posix
 from composerkit.checks.dags.discovery import loaded_files
 from composerkit.checks.dags.inventory import static_dags
+from composerkit.checks.deep.child.rehearsal.names import did_you_mean
 from composerkit.checks.deep.launch import lay_out
 from composerkit.core.data.files import scratch_folder
 from composerkit.core.errors import Failure, refuse_errors
-from composerkit.core.findings import did_you_mean
 from composerkit.core.wording import some
+from composerkit.operations.airflow.causes import Causes
 from composerkit.operations.check.venv import target_for, venv_for
 from composerkit.operations.common.context import Context
 from composerkit.operations.common.operation import Operation, Plan
@@ -136,7 +137,7 @@ class RunDag(Operation[Plan, Ran]):
         if report.interrupted:
             raise KeyboardInterrupt
         redact = context.redactor.redact
-        if problem := self._problem(report, tree):
+        if problem := self._problem(report):
             raise Failure(redact(problem))
         return Ran(self._dag, [replace(task, cause=task.cause and redact(task.cause)) for task in report.tasks])
 
@@ -148,15 +149,12 @@ class RunDag(Operation[Plan, Ran]):
         declared = static_dags(files, mention, env).get(self._dag)
         return list(dict.fromkeys([*([declared.file] if declared else []), *mention, *names])), declared is not None
 
-    def _problem(self, report: _Report, tree: Path) -> str | None:
+    def _problem(self, report: _Report) -> str | None:
         if report.missing is None:
             return report.problem and f"Airflow could not run {self._dag}. {report.problem}"
         wanted = self._dag if report.missing == "dag" else self._options.task or ""
         where = "The working tree" if report.missing == "dag" else self._dag
-        near = did_you_mean(wanted, report.known)
-        files = self.context.tree.files
-        broken = "".join(
-            f"\n{files[Path(path).relative_to(tree).as_posix()].relative} does not import: {text}"
-            for path, text in report.import_errors.items()
-        )
+        near, causes = did_you_mean(wanted, report.known), Causes(self.context)
+        failures = [ImportFailure(file=path, message=text) for path, text in report.import_errors.items()]
+        broken = "".join(f"\n{causes.import_text(failure)}" for failure in failures)
         return f"{where} defines no {'DAG' if report.missing == 'dag' else 'task'} {wanted}.{near}{broken}"

@@ -12,6 +12,7 @@ from composerkit.airflow.venvs.uv import run_uv
 from composerkit.airflow.venvs.venv import Venv, require_posix
 from composerkit.checks.dags.discovery import Files
 from composerkit.core.data.files import scratch_folder, write_atomically
+from composerkit.core.data.names import IMPORT_FOLDERS
 from composerkit.core.errors import NO_TESTS, Failure, refuse_errors
 from composerkit.core.progress import Progress
 from composerkit.definitions import Environment
@@ -24,8 +25,6 @@ from composerkit.operations.develop.workspace import (
 )
 from composerkit.platforms.local.home import Home
 from composerkit.sources.scan import scan
-
-_IMPORTABLE = ("dags", "plugins")
 
 
 def run_tests(env: Environment, args: Sequence[str], cwd: Path, progress: Progress) -> None:
@@ -99,11 +98,11 @@ def _stable_venv(env: Environment, airflow: Venv, venv: Venv, progress: Progress
 def _connect(env: Environment, venv: Venv, airflow: Venv, tree: Path, description: Path) -> None:
     """Editors read the plain lines of a .pth file. The project's own folders come last, for files that are new."""
     ours, theirs = venv.site_packages, airflow.site_packages
-    own = [env.root / source.path for source in env.sources if source.to.strip("/") in _IMPORTABLE]
+    own = [env.root / source.path for source in env.sources if source.to.strip("/") in IMPORT_FOLDERS]
     lines = [
         theirs,
         f"import site; site.addsitedir({str(theirs)!a})",
-        *(tree / name for name in _IMPORTABLE),
+        *(tree / name for name in IMPORT_FOLDERS),
         *filter(Path.is_dir, own),
         f"import composerkit_own_files; composerkit_own_files.adopt({str(description)!a})",
     ]

@@ -115,7 +115,7 @@ def _is_layered(draft: Draft, env: Environment, setting: Setting, readers: list[
     """Whether one file's line replaces another's. Renaming either would bring the other back into effect."""
     path = env.root / setting.location.file
     is_replaced = any(path in peer.files and peer not in readers for peer in draft.peers)
-    mention = re.compile(rb"(?im)^[^#\n]*" + re.escape(setting.name.rpartition(".")[2].encode()))
+    mention = re.compile(rb"(?im)^[^#\n]*\b%b\b" % re.escape(setting.name.rpartition(".")[2].encode()))
     others = (file for file in env.files if file != path and file.parent == path.parent and file.is_file())
     return is_replaced or any(mention.search(file.read_bytes()) for file in others)
 

@@ -195,7 +195,7 @@ class Sync(Publish):
 def with_requirements(env: Environment, tree: Tree) -> dict[str, SourceFile]:
     """All the files of a release."""
     files = dict(tree.files)
-    if env.requirements and (data := requirements_to_ship(env)) is not None:
+    if env.requirements and (data := requirements_to_ship(env, files)) is not None:
         relative = relative_name(env.requirements, env.root)
         files[layout.requirements_name(env.owner)] = held_file(relative, data, env.requirements)
     return files

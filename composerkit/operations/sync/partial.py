@@ -10,11 +10,14 @@ from composerkit.core.data.names import is_under
 from composerkit.core.errors import WrongUsage
 from composerkit.core.findings import Finding
 from composerkit.core.wording import some
+from composerkit.definitions.requirements.paths import objects_named
+from composerkit.definitions.requirements.reader import read_requirements
 from composerkit.operations.common.context import Context
 from composerkit.operations.common.guards import refusal
 from composerkit.operations.common.publish import ReleasePlan
 from composerkit.operations.sync.operation import Sync
 from composerkit.releases.drift import drift_of
+from composerkit.releases.formats.layout import requirements_name
 from composerkit.releases.formats.manifest import File
 from composerkit.releases.formats.state import State
 from composerkit.releases.packs.spool import Spool
@@ -48,6 +51,8 @@ class PartialSync(Sync):
             if not (found := self._shipped_from(path) | self._gone_from(path)):
                 raise WrongUsage(f"the sources of {env.name} ship no file at {path}, and none is live from there.")
             named |= found
+        if named.intersection(objects_named(read_requirements(env).kept, self.files)):
+            named.add(requirements_name(env.owner))  # or no worker would install them
         # A running deploy looks like drift, and so may a listing that is older than the journal. Both are seen anew.
         drifted = [drift.name for drift in drift_of(view, env.owner) if drift.name not in named]
         if drifted and view.ordered and not view.state.running:

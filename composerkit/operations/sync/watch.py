@@ -8,7 +8,7 @@ from typing import Any
 from msgspec import Struct
 
 from composerkit.checks.dags import inventory, syntax  # noqa: F401  # loaded now, and not at the first save
-from composerkit.core.errors import Failure, Refusal
+from composerkit.core.errors import Failure, Refusal, as_failure
 from composerkit.definitions import Environment
 from composerkit.operations.common.context import Context
 from composerkit.operations.common.guards import objection
@@ -54,7 +54,7 @@ def watch(load: Callable[[], Context], stop: threading.Event, *, may_undo: bool 
         except (Failure, OSError) as problem:
             if not isinstance(problem, Refusal):  # a refusal needs a person; a lost network comes back by itself
                 retry_at = time.monotonic() + RETRY_SECONDS
-            failure = problem if isinstance(problem, Failure) else Failure(str(problem))
+            failure = as_failure(problem)
             if last_problem != (last_problem := (str(failure), failure.findings)):
                 yield failure
         file_watcher.inputs = inputs_of(watcher.env, watcher.scanned)

@@ -9,6 +9,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from composerkit.core.data import versioned
+from composerkit.core.data.names import IMPORT_ROOTS
 from composerkit.releases.formats import codec
 from composerkit.releases.formats.manifest import File
 from composerkit.sources.content import Differs, verified
@@ -46,7 +47,7 @@ class ReleaseTree(Struct, frozen=True):
             except OSError:
                 return f"{folder}/ is missing"
             for name in names:
-                if name not in files and name.startswith(("dags/", "plugins/")) and os.path.isfile(f"{root}/{name}"):
+                if name not in files and name.startswith(IMPORT_ROOTS) and os.path.isfile(f"{root}/{name}"):
                     return f"{name} is not part of the release"
         return None
 

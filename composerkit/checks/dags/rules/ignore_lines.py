@@ -5,11 +5,10 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from composerkit.checks.analysis.imports import IMPORT_ROOTS
 from composerkit.checks.dags.discovery import Files, airflow_version, dialect_of, loadable_files
 from composerkit.checks.dags.ignore import IGNORE_FILE, BadPattern, Dialect, IgnoreFiles, IgnoreLine, lines_of, matcher
 from composerkit.checks.dags.inventory import static_dags
-from composerkit.core.data.names import folders_above
+from composerkit.core.data.names import IMPORT_ROOTS, folders_above
 from composerkit.core.findings import Finding, Location, error, warning
 from composerkit.core.wording import some
 from composerkit.definitions.model import Environment

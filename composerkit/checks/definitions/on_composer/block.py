@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ipaddress import ip_network
 
 from composerkit.catalog import Target
-from composerkit.catalog.sizing import MEMORY_PER_CPU, WORKLOADS, Span
+from composerkit.catalog.sizing import MEMORY_PER_CPU, RESILIENT, WORKLOADS, Span
 from composerkit.core.findings import Finding, error, warning
 from composerkit.definitions import Environment
 from composerkit.definitions.model import Composer, Maintenance, Network, Snapshots, Workload, Workloads
@@ -203,12 +203,6 @@ def _resilience_faults(composer: Composer, target: Target | None) -> Iterator[Fa
         if composer.network and composer.network.private_ip is False:
             yield ("network", "private_ip"), "On Composer 2, high resilience needs a private IP."
     workloads = _declared(composer.workloads)
-    for name, key, refused, wanted in (
-        ("scheduler", "count", (1, 3), "exactly 2"),
-        ("worker", "min_count", (1,), "at least 2"),
-        ("worker", "max_count", (1,), "at least 2"),
-        ("dag_processor", "count", (1,), "at least 2"),
-        ("triggerer", "count", (1,), "0, or at least 2"),
-    ):
-        if getattr(workloads.get(name), key, None) in refused:
+    for (name, key), wanted in RESILIENT.items():
+        if (count := getattr(workloads.get(name), key, None)) is not None and not wanted.allows(count):
             yield ("workloads", name, key), f"With high resilience, the {name}'s `{key}` must be {wanted}."

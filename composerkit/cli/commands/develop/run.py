@@ -9,13 +9,6 @@ from composerkit.cli import options
 from composerkit.cli.runner import Runner, with_runner
 
 
-def _parse_date(ctx: click.Context, param: click.Parameter, text: str | None) -> datetime | None:
-    try:
-        return None if text is None else datetime.fromisoformat(text)
-    except ValueError:
-        raise click.BadParameter("give a date such as 2027-01-31, or a time such as 2027-01-31T06:00.") from None
-
-
 @click.command(
     "run", epilog=options.example("run local daily_sales", "run dev daily_sales summarise --date 2027-01-31 --pdb")
 )
@@ -25,7 +18,7 @@ def _parse_date(ctx: click.Context, param: click.Parameter, text: str | None) ->
 @click.option(
     "--date",
     metavar="DATE",
-    callback=_parse_date,
+    callback=options.parse_time,
     help="The run's logical date. It is in the DAG's time zone, unless you give an offset.",
 )
 @options.conf_option

@@ -2,7 +2,14 @@ from datetime import UTC, datetime
 
 import click
 
-from composerkit.cli.options import directory_option, environment_argument, example, json_option, load_environment
+from composerkit.cli.options import (
+    directory_option,
+    environment_argument,
+    example,
+    json_option,
+    load_environment,
+    parse_time,
+)
 from composerkit.cli.output import say, show_findings, show_json
 from composerkit.cli.progress import TerminalProgress
 from composerkit.core.errors import Refusal
@@ -10,15 +17,8 @@ from composerkit.core.findings import has_errors
 
 
 def _moment(ctx: click.Context, param: click.Parameter, text: str | None) -> datetime | None:
-    if text is None:
-        return None
-    try:
-        moment = datetime.fromisoformat(text)
-    except ValueError:
-        raise click.BadParameter("write a time such as 2027-03-27 or 2027-03-27T22:00+01:00.") from None
-    if not 1970 <= moment.year < 3000:
-        raise click.BadParameter("the year must be between 1970 and 2999.")
-    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+    time = parse_time(ctx, param, text)
+    return time and time.replace(tzinfo=time.tzinfo or UTC)
 
 
 @click.command(

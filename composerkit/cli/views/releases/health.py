@@ -32,8 +32,7 @@ def show_health(health: Health, environment: str, *, local: bool) -> None:
         for broken in errors[:MOST_ERRORS]:
             say(f"    {broken.file}: {broken.error}")
             if broken.frame:
-                source = f": {broken.frame.source}" if broken.frame.source else ""
-                say(f"      {broken.frame}{source}", wrap=False)
+                say(f"      {broken.frame.with_source}", wrap=False)
         if len(errors) > MOST_ERRORS:
             say(f"    and {len(errors) - MOST_ERRORS:,} more, which --json lists")
     if health.unreachable:

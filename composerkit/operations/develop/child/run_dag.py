@@ -136,7 +136,7 @@ class Run:
                 break
             known += bag.dags
             for text in bag.import_errors.values():
-                errors[path] = str(text).strip().rpartition("\n")[2]
+                errors[path] = str(text)
             if errors and job["is_certain"]:
                 return {"missing": "dag", "import_errors": errors}
         else:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 from functools import cached_property
 
 from composerkit.catalog.images import generation_of, image_matches
-from composerkit.catalog.sizing import MEMORY_PER_CPU, WORKLOADS
+from composerkit.catalog.sizing import MEMORY_PER_CPU, RESILIENT, WORKLOADS
 from composerkit.core.findings import Finding, Location, error, warning
 from composerkit.platforms.composer.fields import Fields, declared_fields, group_of, live_fields
 from composerkit.platforms.composer.network import change_network
@@ -22,7 +22,6 @@ ORDER |= {"size": 510, "workloads": 520, "resilience": 530, "maintenance": 540, 
 ORDER |= {"database_retention_days": 560}
 _INTERRUPTING = ("network", "private_ip", "resilience")  # Google is silent, but they move or restart components
 _WORKER_SHAPE = tuple(f"workloads.worker.{setting}" for setting in ("cpu", "memory_gb", "storage_gb"))
-_RESILIENT_PAIRS = ("scheduler.count", "dag_processor.count", "triggerer.count", "worker.min_count", "worker.max_count")
 _REPLICAS = 2  # under high resilience
 
 
@@ -164,9 +163,9 @@ class Block(Resource[ComposerPlatform]):
 
 
 def _single_replicas(fields: Fields) -> list[str]:
-    """High resilience is refused until these are doubled, and wants exactly two schedulers."""
-    keys = [f"workloads.{key}" for key in _RESILIENT_PAIRS]
-    return [key for key in keys if fields.get(key) == 1 or (key == keys[0] and fields.get(key) != _REPLICAS)]
+    """The counts for which high resilience is refused."""
+    spans = {f"workloads.{name}.{key}": span for (name, key), span in RESILIENT.items()}
+    return [key for key, span in spans.items() if fields.get(key) and not span.allows(fields[key])]
 
 
 def _interrupts(kind: str, before: Fields, changed: Fields) -> bool:
