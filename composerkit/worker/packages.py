@@ -16,10 +16,11 @@ def install(tree: Path, contents: Contents, python: Path, pip_conf: Path | None,
     if not lists:
         return False
 
+    texts = [(tree / name).read_text("utf-8", "replace") for name in lists]
     place = [f"--target={target}"] if target else []
 
     def uv(*args: str | Path) -> list[str]:
-        done = run_uv(["pip", *args, "--python", python, *place], pip_conf=pip_conf, cwd=tree)
+        done = run_uv(["pip", *args, "--python", python, *place], pip_conf=pip_conf, cwd=tree, requirements=texts)
         if done.returncode:
             raise Failure(f"The requirements of version {contents.version} could not be installed.\n{done.stderr}")
         return done.stdout.splitlines()

@@ -6,6 +6,7 @@ import zipfile
 import pytest
 
 from composerkit.airflow.venvs.uv import run_uv
+from composerkit.testing.emulator import free_port
 from tests.worker.support import deploy
 
 pytestmark = pytest.mark.slow
@@ -95,3 +96,18 @@ def test_a_wheel_that_is_built_again_under_its_name_is_installed_again(project, 
         deploy(project, {"environments/base.yaml": "owner: analytics\nrequirements: r.txt"})
         worker.pull("--install", tmp_path / "venv/bin/python")
         assert next(tmp_path.glob("venv/lib/*/site-packages/tool.py")).read_text() == text
+
+
+@pytest.mark.parametrize("line", ["team @ {}/${{INDEX_TOKEN}}/team-1-py3-none-any.whl", "team"])
+def test_a_token_in_the_path_of_a_url_is_not_told(project, worker, tmp_path, monkeypatch, line):
+    url, token = f"http://127.0.0.1:{free_port()}", "t0ken-of-the-index"
+    monkeypatch.setenv("INDEX_TOKEN", token)
+    monkeypatch.setenv("UV_HTTP_RETRIES", "0")
+    (tmp_path / "pip.conf").write_text(f"[global]\nindex-url = {url}/{token if line == 'team' else 'a'}/simple/\n")
+    base = "owner: analytics\nrequirements: r.txt"
+    deploy(project, {"environments/base.yaml": base, "dags/a.txt": "", "r.txt": line.format(url)})
+    assert run_uv(["venv", "--python", sys.executable, tmp_path / "venv"]).returncode == 0
+    flags = "--install", tmp_path / "venv/bin/python", "--pip-conf", tmp_path / "pip.conf"
+    said = worker.pull(*flags, exit_code=1).stderr
+    assert f"{url}/***/" in said
+    assert token not in said

@@ -5,14 +5,14 @@ import os
 import re
 import shutil
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from msgspec import Struct
 
 from composerkit.catalog.images import package_name
 from composerkit.core.errors import Failure
-from composerkit.core.redacting import without_credentials
+from composerkit.core.redacting import Redactor
 
 
 class Pin(Struct, frozen=True):
@@ -56,20 +56,28 @@ def run_uv(
     pip_conf: Path | None = None,
     cwd: Path | None = None,
     environ: Mapping[str, str] | None = None,
+    requirements: Iterable[str] = (),
 ) -> subprocess.CompletedProcess[str]:
-    """`environ` holds defaults. The caller reads the exit code; standard error comes without passwords."""
+    """`environ` holds defaults. The caller reads the exit code.
+
+    Standard error comes without passwords, and without what uv has filled in for a `${NAME}` of the `requirements`.
+    """
     from uv import find_uv_bin
 
+    indexes = index_environ(pip_conf)
     done = subprocess.run(
         [find_uv_bin(), "--color", "never", "--no-progress", *args],
-        env={**(environ or {}), **os.environ, **index_environ(pip_conf)},
+        env={**(environ or {}), **os.environ, **indexes},
         cwd=cwd,
         stdin=subprocess.DEVNULL,
         capture_output=True,
         encoding="utf-8",
         errors="replace",
     )
-    done.stderr = without_credentials(done.stderr).strip()
+    filled_in = [os.environ.get(name, "") for text in requirements for name in re.findall(r"\$\{(\w+)}", text)]
+    # Some indexes take their token as a part of the path.
+    paths = re.findall(r"://[^/\s]+/(?!simple\b)([^\s,?]+?)(?:/simple)?/?(?![^\s,?])", " ".join(indexes.values()))
+    done.stderr = Redactor([*filled_in, *paths]).redact(done.stderr).strip()
     return done
 
 

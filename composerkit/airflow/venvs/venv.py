@@ -84,7 +84,8 @@ def ensure_venv(recipe: Recipe, progress: Progress, *, pip_conf: Path | None = N
 
 def _build(venv: Venv, recipe: Recipe, progress: Progress, pip_conf: Path | None, cwd: Path | None) -> None:
     def uv(*args: str | Path) -> None:
-        done = run_uv(["pip", *args, "--python", venv.python, "--quiet"], pip_conf=pip_conf, cwd=cwd)
+        command = ["pip", *args, "--python", venv.python, "--quiet"]
+        done = run_uv(command, pip_conf=pip_conf, cwd=cwd, requirements=recipe.requirements)
         if done.returncode:
             cause = _why_not_built(done.stderr, recipe.python, resolved) or done.stderr
             raise Failure(f"Airflow {recipe.airflow} and the requirements could not be installed:\n{cause}")

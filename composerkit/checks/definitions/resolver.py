@@ -53,12 +53,12 @@ class Resolver(Struct, frozen=True):
             args: list[str | Path] = ["pip", *compile_arguments(wanted, picked), "--no-sources"]
             args += ["--python-version", self.python, "--python-platform", PLATFORM, "--no-python-downloads"]
             args += ["--override", write_lines(folder / "held.txt", pin_lines(hold))] if hold else []
-            said = self._complaint(args)
+            said = self._complaint(args, lines)
             if said is None:
                 return pins_in(picked.read_text(encoding="utf-8"))
             if self.pip_conf and "not found in the package registry" in said:
                 # When it searches every index as pip does, uv does not tell that one of them refused the login.
-                again = self._complaint([*args, "--index-strategy", "first-index"]) or ""
+                again = self._complaint([*args, "--index-strategy", "first-index"], lines) or ""
                 said = again if re.search(_NO_ANSWER, again) else said
         if "No solution found" in said and not re.search(_NO_ANSWER, said):
             raise Unsatisfiable(said)
@@ -66,10 +66,10 @@ class Resolver(Struct, frozen=True):
         cause = re.sub(r".*(Failed to fetch): (\S+) .*cause: ", r"\1 \2: ", cause)  # less the links of uv's chain
         raise Unavailable(f"{_shortened(cause or said)} Check the network and `pip_conf`, then run this again.")
 
-    def _complaint(self, args: list[str | Path]) -> str | None:
+    def _complaint(self, args: list[str | Path], lines: Sequence[str]) -> str | None:
         """Why uv failed, on one line and without credentials."""
         try:
-            done = run_uv(args, pip_conf=self.pip_conf, cwd=self.root, environ=_IMPATIENT)
+            done = run_uv(args, pip_conf=self.pip_conf, cwd=self.root, environ=_IMPATIENT, requirements=lines)
         except Failure as problem:
             raise Unavailable(str(problem)) from None
         if done.returncode == 0:

@@ -88,7 +88,7 @@ def _stable_venv(env: Environment, airflow: Venv, venv: Venv, progress: Progress
     pins = airflow.installed.as_uri()  # uv splits a plain path at its spaces
     install = ["pip", "install", "--python", venv.python, "--constraints", pins, "--", "pytest", *env.test_packages]
     for step in (["venv", "--no-project", "--python", airflow.python, venv.path], install):
-        done = run_uv(["--quiet", *map(str, step)], pip_conf=env.pip_conf, cwd=env.root)
+        done = run_uv(["--quiet", *map(str, step)], pip_conf=env.pip_conf, cwd=env.root, requirements=env.test_packages)
         if done.returncode:
             raise Failure(f"the test packages could not be installed beside Airflow:\n{done.stderr}")
     venv.installed.write_text(wanted, "utf-8")
