@@ -123,13 +123,13 @@ def test_hashes_that_a_listing_leaves_out_under_a_customer_managed_key_are_asked
     assert not project.json("sync", "local")["changed"]
 
 
-def test_a_secret_in_a_dotenv_file_is_not_stored_in_the_bucket(project, wan):
-    project.write(
-        {"dags/a.txt": "", ".env": "DB_PASSWORD=hunter2hunter2", "environments/base.yaml": "owner: a\nenv_file: .env"}
-    )
+@pytest.mark.parametrize("file", [".env", "environments/all.env"])
+def test_a_secret_in_a_dotenv_file_is_not_stored_in_the_bucket(project, wan, file):
+    base = f"owner: a\nenv_file: {file}"
+    project.write({"dags/a.txt": "", file: "DB_PASSWORD=hunter2hunter2", "environments/base.yaml": base})
     assert "error secret-in-clear" in project.run("sync", "local", exit_code=3).stderr
     assert wan.take().writes == []
-    project.write({".env": "DB_PASSWORD=${env:DB_PASSWORD}"}).run("sync", "local")
+    project.write({file: "DB_PASSWORD=${env:DB_PASSWORD}"}).run("sync", "local")
 
 
 def test_a_deploy_costs_the_same_requests_whatever_came_before(project, wan):

@@ -84,7 +84,7 @@ class SettingsFiles(Struct, frozen=True):
 
     @property
     def definitions(self) -> set[str]:
-        return set(filter(self._is_definition, self.files))
+        return {name for name in self.files if is_definition(self.env, name)}
 
     def require_unchanged(self) -> None:
         """The definition is read once, so a plan cannot be made anew from files that have changed since."""
@@ -97,7 +97,7 @@ class SettingsFiles(Struct, frozen=True):
         keys = b"" if applied else _KEYS_ELSEWHERE if pulled else _KEYS_ON_COMPOSER
         pip_conf = env.pip_conf and relative_name(env.pip_conf, env.root)
         for name, file in self.files.items():
-            if self._is_definition(name):
+            if is_definition(env, name):
                 tree.compare_file(file, own := Difference(), may_be_ignored=False)
                 if own and (re.search(keys, file.read()) or re.search(keys, tree.read(name))):
                     found.changed.add(name)
@@ -107,7 +107,7 @@ class SettingsFiles(Struct, frozen=True):
                 # Secrets are kept out of git in such files, or written there by the pipeline.
                 tree.compare_file(file, found, may_be_ignored=True)
         gone = (name for name in tree.names_in(FOLDER) if not os.path.lexists(env.root / name))
-        found.changed.update(filter(self._is_definition, gone))
+        found.changed.update(name for name in gone if is_definition(env, name))
         if files is not None:
             # By default a folder is a source if it is there, and a sparse checkout may have left it out.
             by_default = () if ("sources",) in env.origins else (Source(path="plugins", to="plugins"),)
@@ -115,7 +115,8 @@ class SettingsFiles(Struct, frozen=True):
             tree.compare_sources([*env.sources, *(one for one in by_default if one.path not in mapped)], files, found)
         return found
 
-    def _is_definition(self, name: str) -> bool:
-        stem, suffix = posixpath.splitext(name)
-        is_ours = stem == f"{FOLDER}/{self.env.name}" or stem.lower() == f"{FOLDER}/{BASE}"
-        return is_ours and suffix.lower() in (".yaml", ".yml")
+
+def is_definition(env: Environment, name: str) -> bool:
+    stem, suffix = posixpath.splitext(name)
+    is_ours = stem == f"{FOLDER}/{env.name}" or stem.lower() == f"{FOLDER}/{BASE}"
+    return is_ours and suffix.lower() in (".yaml", ".yml")

@@ -20,7 +20,7 @@ from composerkit.core.threads import background
 from composerkit.definitions.model import Environment
 from composerkit.definitions.reading.nodes import relative_name
 from composerkit.operations.common.context import Context
-from composerkit.operations.common.provenance import Provenance, read_commit
+from composerkit.operations.common.provenance import Provenance, is_definition, read_commit
 from composerkit.operations.common.publish import Publish, ReleasePlan
 from composerkit.platforms import kind_of
 from composerkit.releases.formats import layout
@@ -211,7 +211,7 @@ def release_findings(context: Context) -> list[Finding]:
     shared = env.bucket_is_url and context.platform.pulls_releases
     return [
         replace(found, severity="error", message=f"{found.message} A release would store it in the bucket.")
-        if shared and found.rule == "secret-in-clear" and not found.location.file.startswith("environments/")
+        if shared and found.rule == "secret-in-clear" and not is_definition(env, found.location.file)
         else found
         for found in context.definition_findings
     ]
