@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from composerkit.checks.deep.records import PreviewRequest
 from composerkit.checks.deep.schedule_hours import PERIOD, RunsByHour, runs_by_hour
 from composerkit.checks.deep.schedule_preview import SchedulePreview, preview_of
+from composerkit.checks.deep.verdict import nothing_checked
 from composerkit.core.errors import WrongUsage, refuse_errors
 from composerkit.core.findings import Finding, TaskFinding, did_you_mean
 from composerkit.core.progress import SILENT, Progress
@@ -40,5 +41,6 @@ def schedule(
         for dag_id in sorted(set(dag_ids or found.dags))
     ]
     of_loading = [f for f in found.findings if f.rule != "slow-import" and not isinstance(f, TaskFinding)]
+    of_loading += nothing_checked(env, found)
     chart = runs_by_hour([found.details[dag.dag_id] for dag in dags], request.after)
     return Schedules(env.name, request.after, dags, of_loading, chart)

@@ -311,6 +311,11 @@ def scheduled(dag_id, schedule, zone="UTC", catchup=False):
     return TASK + dag(f'"{dag_id}", schedule={schedule}, start_date={start}, catchup={catchup}', ONE_TASK)
 
 
+def test_a_preview_of_no_dag_fails(project):
+    define(project.write({"dags/helper.py": ""}), "2.11")
+    assert "nothing-checked" in project.run("schedule", "local", exit_code=3).stderr
+
+
 def test_the_preview_marks_clock_changes_and_shows_intervals(project, version):
     project.write(
         {
