@@ -285,6 +285,8 @@ class Deploy(Operation[DeployPlan, DeployResult]):
         except Failure as problem:
             self._mark_broken(live)
             return replace(result, status="broken", not_rolled_back=str(problem))
+        for warning in undoing.warnings:
+            context.progress.warn(warning)
         self._mark_broken(live)
         result = replace(result, status="rolled-back", rollback=undone.release)
         if not (self._baseline and undone.release):

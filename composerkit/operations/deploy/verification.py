@@ -12,6 +12,7 @@ from composerkit.airflow.rest.parsing import ParseSnapshot, ParseWatcher
 from composerkit.airflow.rest.records import REQUESTS_AT_ONCE
 from composerkit.checks.analysis.batch import read_each
 from composerkit.checks.analysis.facts import read_facts
+from composerkit.checks.analysis.parsing import parse
 from composerkit.core.errors import Failure
 from composerkit.core.threads import run_all
 from composerkit.core.wording import some
@@ -216,11 +217,10 @@ def _stand_alone(bucket: Bucket, manifest: Manifest, names: set[str]) -> bool:
     mention = re.compile("|".join(map(re.escape, stems)).encode())
     python = read_files(bucket.store, {name: file for name, file in manifest.files.items() if name.endswith(".py")})
     found = read_each(read_facts, {name: source for name, source in python.items() if mention.search(source)})
-    # By name alone, since a file may put any folder on the path. One that does not parse here may import anything.
-    return all(
-        facts.has_code and stems.isdisjoint(part for _, path in facts.imports for part in path.split("."))
-        for facts in found.values()
-    )
+    if any(not facts.has_code and parse(python[name]) is None for name, facts in found.items()):
+        return False  # it may be written for a later Python, and import anything
+    # By name alone, since a file may put any folder on the path.
+    return all(stems.isdisjoint(path.split(".")) for facts in found.values() for _, path in facts.imports)
 
 
 def _newest(owner: Owner) -> int:

@@ -5,8 +5,9 @@ from datetime import timedelta
 
 import pytest
 
+from composerkit.operations.deploy.verification import _stand_alone
 from tests.operations.deploy.parsing_airflow import ParsingAirflow
-from tests.releases.support import by_hand, dag, everything, live
+from tests.releases.support import by_hand, context_of, dag, everything, live
 from tests.support.clock import FastClock
 from tests.support.project import ProjectFolder
 
@@ -196,6 +197,22 @@ def test_a_referenced_secret_in_an_import_error_is_masked(project, airflow, monk
     project.run("sync", "local")
     deploy(project, exit_code=1)
     assert "***: 'BOOM'" in project.run("status", "local").stdout
+
+
+@pytest.mark.parametrize(
+    ("other", "alone"),
+    [
+        ("NAME = 'b'", True),
+        ("try: import b\nexcept ImportError: pass", False),
+        ("def later():\n    from team import \\\n        b", False),
+        ("import b, (", False),
+    ],
+)
+def test_a_dag_file_stands_alone_unless_another_may_import_it(project, other, alone):
+    project.write({"dags/b.py": dag("b"), "dags/other.py": other}).run("sync", "local", "--skip-syntax-check")
+    context = context_of(project)
+    [manifest] = context.bucket.live_manifests(context.state()).values()
+    assert _stand_alone(context.bucket, manifest, {"dags/b.py"}) == alone
 
 
 def test_what_was_accepted_and_what_was_live_still_count_after_a_rollback(project, airflow):
