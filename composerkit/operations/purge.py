@@ -88,7 +88,8 @@ class Purge(Operation[PurgePlan, None]):
             if not (earlier.covers(path) or any(is_under(name, path) for name in names)):
                 raise Refusal(
                     f"the history of {env.owner} in {env.name} holds no `{path}`.{did_you_mean(path, names)} "
-                    "Give an object's name in the bucket, such as dags/db.cfg, or a folder's."
+                    "Give an object's name in the bucket, such as dags/db.cfg, or a folder's. "
+                    "A setting cannot be purged, and goes when retention drops its releases."
                 )
 
         doomed = {content for contents in versions.values() for content in contents if content.size}

@@ -50,6 +50,8 @@ class Platform(ABC):
     @unlocked_property
     def store(self) -> Store:
         """A local folder is made on the first write, and reads as empty until then."""
+        if (folder := self.env.bucket_folder) and not (folder.is_relative_to(self.env.root) or folder.exists()):
+            self.progress.warn(f"{folder} does not exist, so it is taken for a new bucket. If it is a share, mount it.")
         return open_store(self.bucket_url(), create=True)
 
     @unlocked_property

@@ -238,3 +238,10 @@ def test_help_imports_no_cloud_library():
     }
     assert "click" in imported
     assert not imported & {"google", "fsspec", "gcsfs", "requests", "rich"}
+
+
+def test_a_folder_outside_the_project_that_is_missing_is_named(project, tmp_path):
+    project.write({"environments/local.yaml": f"bucket: {tmp_path / 'share/bucket'}", "dags/a.sql": "select 1"})
+    assert "share/bucket does not exist" in project.run("status", "local").stderr
+    assert "share/bucket does not exist" in project.run("sync", "local").stderr
+    assert "does not exist" not in project.run("sync", "local").stderr

@@ -74,3 +74,9 @@ def test_editing_one_key(text, expected):
 @pytest.mark.parametrize("anchor", ["&a", "!!str &a"])
 def test_editing_a_value_leaves_its_aliases(anchor):
     assert edited(f"image: {anchor} old\nx-was: *a\n", {("image",): "new"}) == "image: new\nx-was: old\n"
+
+
+def test_a_new_environment_does_not_inherit_an_airflow(project):
+    project.write({"environments/base.yaml": "owner: analytics\nairflow_url: https://prod\n"})
+    project.run("env", "new", "sandbox")
+    assert Project(project.root).load("sandbox").airflow_url is None

@@ -24,7 +24,9 @@ def new_environment(project: Project, name: str, choices: NewEnvironment, origin
     with drafting(project, name) as draft:
         if draft.protected and choices.protected is None:
             choices = replace(choices, protected=True)
-        draft.write(definition_text(project, name, choices, source))
+        draft.write(text := definition_text(project, name, choices, source))
+        if project.load(name).airflow_url:
+            draft.write(f"{text}airflow_url: null  # the one in {BASE}.yaml is another environment's\n")
         env = project.load(name)
         refuse_errors(finding for finding in check_definition(env) if finding.rule == "invalid-name")
         if source and env.destination == source.destination:
