@@ -77,7 +77,8 @@ def run_uv(
     filled_in = [os.environ.get(name, "") for text in requirements for name in re.findall(r"\$\{(\w+)}", text)]
     # Some indexes take their token as a part of the path.
     paths = re.findall(r"://[^/\s]+/(?!simple\b)([^\s,?]+?)(?:/simple)?/?(?![^\s,?])", " ".join(indexes.values()))
-    done.stderr = Redactor([*filled_in, *paths]).redact(done.stderr).strip()
+    redactor = Redactor([*filled_in, *paths])  # for URLs alone, since such a word may also name a package
+    done.stderr = re.sub(r"://\S+", lambda url: redactor.redact(url[0]), done.stderr).strip()
     return done
 
 
