@@ -98,16 +98,17 @@ def test_a_wheel_that_is_built_again_under_its_name_is_installed_again(project, 
         assert next(tmp_path.glob("venv/lib/*/site-packages/tool.py")).read_text() == text
 
 
-@pytest.mark.parametrize("line", ["team @ {}/${{INDEX_TOKEN}}/team-1-py3-none-any.whl", "team"])
+@pytest.mark.parametrize("line", ["team @ {}/${{INDEX_TOKEN}}/team-1-py3-none-any.whl", "-i ${{INDEX}}\nteam", "team"])
 def test_a_token_in_the_path_of_a_url_is_not_told(project, worker, tmp_path, monkeypatch, line):
     url, token = f"http://127.0.0.1:{free_port()}", "t0ken-of-the-index"
     monkeypatch.setenv("INDEX_TOKEN", token)
+    monkeypatch.setenv("INDEX", f"{url}/{token}/simple")
     monkeypatch.setenv("UV_HTTP_RETRIES", "0")
-    (tmp_path / "pip.conf").write_text(f"[global]\nindex-url = {url}/{token if line == 'team' else 'a'}/simple/\n")
+    (tmp_path / "pip.conf").write_text(f"[global]\nindex-url = {url}/{token}/simple/\n")
     base = "owner: analytics\nrequirements: r.txt"
     deploy(project, {"environments/base.yaml": base, "dags/a.txt": "", "r.txt": line.format(url)})
     assert run_uv(["venv", "--python", sys.executable, tmp_path / "venv"]).returncode == 0
-    flags = "--install", tmp_path / "venv/bin/python", "--pip-conf", tmp_path / "pip.conf"
-    said = worker.pull(*flags, exit_code=1).stderr
-    assert f"{url}/***/" in said
+    flags = ["--pip-conf", tmp_path / "pip.conf"] if line == "team" else []
+    said = worker.pull("--install", tmp_path / "venv/bin/python", *flags, exit_code=1).stderr
+    assert "***/team" in said or "***/simple/team" in said
     assert token not in said

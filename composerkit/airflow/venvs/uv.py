@@ -78,7 +78,7 @@ def run_uv(
     # Some indexes take their token as a part of the path.
     paths = re.findall(r"://[^/\s]+/(?!simple\b)([^\s,?]+?)(?:/simple)?/?(?![^\s,?])", " ".join(indexes.values()))
     redactor = Redactor([*filled_in, *paths])  # for URLs alone, since such a word may also name a package
-    done.stderr = re.sub(r"://\S+", lambda url: redactor.redact(url[0]), done.stderr).strip()
+    done.stderr = re.sub(r"\b[\w+]+://\S+", lambda url: redactor.redact(url[0]), done.stderr).strip()
     return done
 
 

@@ -1,9 +1,8 @@
 """Keeps values out of the bucket that were kept out of git. No name or shape tells a secret from a setting."""
 
-import hashlib
 import os
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 
 from composerkit.core.findings import Finding, Location, error
 from composerkit.core.wording import some
@@ -11,12 +10,10 @@ from composerkit.definitions import Environment
 from composerkit.definitions.project import FOLDER
 from composerkit.definitions.reading.nodes import relative_name
 from composerkit.definitions.references import REFERENCE
-from composerkit.definitions.requirements.paths import objects_named
 from composerkit.definitions.requirements.reader import read_requirements
 from composerkit.releases.formats.manifest import Config
 from composerkit.sources.git.checkout import tracked
 from composerkit.sources.git.ignored import Ignores
-from composerkit.sources.model import SourceFile
 
 _RULE = "ignored-value"
 
@@ -49,19 +46,13 @@ def generator_findings(env: Environment) -> Iterator[Finding]:
         yield error(_RULE, message, next(iter(names.values())))
 
 
-def requirements_to_ship(env: Environment, files: Mapping[str, SourceFile]) -> bytes | None:
-    """Without the comments of a file that is kept out of git. Those of an included file never ship.
-
-    Workers install when this text changes, so it ends with a digest of the `files` that it names.
-    """
+def requirements_to_ship(env: Environment) -> bytes | None:
+    """Without the comments of a file that is kept out of git. Those of an included file never ship."""
     requirements = read_requirements(env)
-    if (data := requirements.data) is None:
-        return None
-    if env.requirements and b"#" in data and _private(env, {relative_name(env.requirements, env.root)}):
-        data = "".join(f"{line.text}\n" for line in requirements.kept).encode()
-    if hashes := [files[name].content.sha256 for name in objects_named(requirements.kept, files)]:
-        data += f"\n# The files named above: {hashlib.sha256(''.join(hashes).encode()).hexdigest()}\n".encode()
-    return data
+    has_comments = b"#" in (requirements.data or b"")
+    if env.requirements and has_comments and _private(env, {relative_name(env.requirements, env.root)}):
+        return "".join(f"{line.text}\n" for line in requirements.kept).encode()
+    return requirements.data
 
 
 def _requirement_findings(env: Environment) -> Iterator[Finding]:
