@@ -204,6 +204,9 @@ def test_values_stay_values_wherever_they_stand(template, text, value):
         ("{% filter indent %}[{{ name }},\n1]{% endfilter %}", ["a-b", 1]),
         ("{% macro list() %}[{{ caller() }}]{% endmacro %}{% call list() %}{{ name }}{% endcall %}", ["a-b"]),
         ("{% for one in [[name]] recursive %}[{{ one if one is string else loop(one) }}]{% endfor %}", [["a-b"]]),
+        ("{{ conf | tojson(indent=2) | indent(4) }}", {"full": True, "since": None}),
+        ("{% filter default(name, true) %}{% if false %}1{% endif %}{% endfilter %}", "a-b"),
+        ("{% call name.format() %}{% endcall %}", "a-b"),
         ("{{ 'len' | safe }}({{ name }})", 3),
     ],
 )
@@ -226,6 +229,7 @@ def test_values_pass_through_json_and_macros(tmp_path, text, expected):
         "{{ task().strip() | safe }}",
         "{{ task()._text }}",
         "{{ [task()] }}",
+        "{{ [task()] | string }}",
         "{% autoescape true %}{{ task() }}{% endautoescape %}",
     ],
 )

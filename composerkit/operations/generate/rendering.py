@@ -13,6 +13,8 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
+from jinja2 import nodes
+from jinja2.compiler import CodeGenerator, Frame
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 _MARKER = re.compile(r"\0(\d+)\0")
@@ -43,11 +45,23 @@ class _Code:
             "Build a value with `{% set name = ... %}`, and write code as `{{ a() }} >> {{ b() }}`"
         )
 
-    __str__ = __eq__ = __add__ = __radd__ = __iter__ = __len__ = __hash__ = _refuse
+    __str__ = __repr__ = __eq__ = __add__ = __radd__ = __iter__ = __len__ = __hash__ = _refuse
 
 
 class _Json(str):
     """What `tojson` gave. It is JSON inside a string, and a Python literal in code."""
+
+
+class _Compiler(CodeGenerator):
+    """Jinja writes what a `filter` or `call` block gives as it is, and that may be a value."""
+
+    def start_write(self, frame: Frame, node: nodes.Node | None = None) -> None:
+        super().start_write(frame, node)
+        self.write("environment.finalize(context, ")
+
+    def end_write(self, frame: Frame) -> None:
+        self.write(")")
+        super().end_write(frame)
 
 
 class Template:
@@ -69,6 +83,7 @@ class Template:
             finalize=mark,
             keep_trailing_newline=True,
         )
+        environment.code_generator_class = _Compiler
         environment.concat = _joined  # type: ignore[method-assign]
         environment.filters |= {
             "safe": lambda value: _Code(_text(value)),
@@ -117,7 +132,7 @@ def _joined(parts: Iterable[Any]) -> Any:
 def _laid_out(lay_out: Callable[..., str], value: Any, *args: Any, **options: Any) -> Any:
     text = lay_out(_text(value), *args, **options)
     if not isinstance(value, _Code):
-        return text
+        return _Json(text) if isinstance(value, _Json) else text
     if "".join(text.split()) not in "".join(_text(value).split()):
         raise UnsafeValue("code can be indented only with spaces")
     return _Code(text)
