@@ -10,6 +10,8 @@ from composerkit.definitions.reading.yaml_file import STANDARD_TAG
 from composerkit.definitions.reading.yaml_places import Pair, is_shared, value_at
 from composerkit.scaffold.files import yaml_text
 
+NULL = object()  # as a value, it takes away what base.yaml sets
+
 
 def edited(text: str, changes: Mapping[Keys, object]) -> str:
     """None removes a key. The text must be a YAML map, or empty."""
@@ -70,7 +72,7 @@ def _set(parent: yaml.MappingNode, keys: Keys, value: object) -> None:
         node = node if isinstance(node, yaml.MappingNode) else _map([])
         _set(node, keys[1:], value)
     else:
-        node = None if value is None else _node(value)
+        node = None if value is None else _node(None if value is NULL else value)
     parent.value[index : index + 1] = [(_node(keys[0]), node)] if node else []
 
 

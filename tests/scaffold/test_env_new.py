@@ -76,7 +76,9 @@ def test_editing_a_value_leaves_its_aliases(anchor):
     assert edited(f"image: {anchor} old\nx-was: *a\n", {("image",): "new"}) == "image: new\nx-was: old\n"
 
 
-def test_a_new_environment_does_not_inherit_an_airflow(project):
+@pytest.mark.parametrize("original", [None, "bucket: ./z", "{bucket: ./z}\n"])
+def test_a_new_environment_does_not_inherit_an_airflow(project, original):
+    project.write({"environments/dev.yaml": original or "bucket: ./z"})
     project.write({"environments/base.yaml": "owner: analytics\nairflow_url: https://prod\n"})
-    project.run("env", "new", "sandbox")
+    project.run("env", "new", "sandbox", *(["--from", "dev"] if original else []))
     assert Project(project.root).load("sandbox").airflow_url is None

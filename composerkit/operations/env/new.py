@@ -8,6 +8,7 @@ from composerkit.checks.definitions import check_definition
 from composerkit.core.errors import Refusal, WrongUsage, refuse_errors
 from composerkit.definitions import Environment, Project
 from composerkit.definitions.project import BASE
+from composerkit.scaffold.editing import NULL, edited
 from composerkit.scaffold.environment import NewEnvironment, definition_text, drafting
 
 
@@ -26,7 +27,7 @@ def new_environment(project: Project, name: str, choices: NewEnvironment, origin
             choices = replace(choices, protected=True)
         draft.write(text := definition_text(project, name, choices, source))
         if project.load(name).airflow_url:
-            draft.write(f"{text}airflow_url: null  # the one in {BASE}.yaml is another environment's\n")
+            draft.write(edited(text, {("airflow_url",): NULL}))  # base.yaml's is another environment's Airflow
         env = project.load(name)
         refuse_errors(finding for finding in check_definition(env) if finding.rule == "invalid-name")
         if source and env.destination == source.destination:
