@@ -13,7 +13,7 @@ from typing import Any
 
 from ..subject import is_mapped
 from .flow import Function, Runs, may_skip, node_of, steps
-from .modules import Missing, find_module
+from .modules import Missing, find_module, is_own
 from .values import Context, Instance, Method, Scope, Written, is_class, is_context, module_scope
 
 _METHODS = ("render_template_fields", "pre_execute", "execute", "poke", "choose_branch", "post_execute")
@@ -66,8 +66,7 @@ class Reached:
         if type(called) is Written:
             return called.node if isinstance(called.node, Function) else None
         called = inspect.unwrap(called) if type(called) is FunctionType else None
-        is_own = type(called) is FunctionType and called.__code__.co_filename.startswith(self.scope.root)
-        return node_of(called) if is_own else None
+        return node_of(called) if type(called) is FunctionType and is_own(called, self.scope.root) else None
 
 
 def operator_class(task: Any) -> type:
@@ -183,7 +182,7 @@ class _Walk:
             methods = (each for each in called.node.body if getattr(each, "name", "") == "__init__")
             for method in methods:
                 instead(Written(method, called.scope), Instance(called))
-        elif kind is FunctionType and called.__code__.co_filename.startswith(self._root):
+        elif kind is FunctionType and is_own(called, self._root):
             if node := node_of(called):
                 given, outer = _given(node, args, named, spread), ChainMap(closure_of(called), called.__globals__)
                 self._enter(Scope(node, called.__code__.co_filename, self._root, given, outer), given, runs, is_entry)

@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import cache
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
-from types import ModuleType
+from types import FunctionType, ModuleType
 
 from ...bucket_mount import MOUNT
 
@@ -39,7 +39,7 @@ def _find(name: str, root: str) -> ModuleType | ModuleSpec | str | None:
     here = [Path(top, *name.split(".")) for top in sys.path if str(top).startswith((root, MOUNT))]
     if any(path.is_dir() or path.with_suffix(".py").exists() for path in here):
         return None
-    if not parent_name or any(folder.startswith(root) for folder in folders or ()) or _is_own(parent, root):
+    if not parent_name or any(folder.startswith(root) for folder in folders or ()) or is_own(parent, root):
         return name
     # A library may make its modules as it loads, as `six.moves` is made, so only a real import settles it.
     try:
@@ -50,8 +50,14 @@ def _find(name: str, root: str) -> ModuleType | ModuleSpec | str | None:
         return None
 
 
-def _is_own(module: object, root: str) -> bool:
-    return str(module.origin if isinstance(module, ModuleSpec) else getattr(module, "__file__", "")).startswith(root)
+def is_own(value: object, root: str) -> bool:
+    """Whether a function, a class or a module is the project's."""
+    if type(value) is FunctionType:
+        return value.__code__.co_filename.startswith(root)
+    if isinstance(value, ModuleSpec):
+        return str(value.origin).startswith(root)
+    module = getattr(sys.modules.get(value.__module__) if isinstance(value, type) else value, "__dict__", {})
+    return any(str(place).startswith(root) for place in (module.get("__file__"), *(module.get("__path__") or ())))
 
 
 def _spec(name: str, folders: Sequence[str] | None) -> ModuleSpec | None:

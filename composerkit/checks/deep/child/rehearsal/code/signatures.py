@@ -6,6 +6,7 @@ from types import FunctionType
 from typing import Any
 
 from .flow import Function
+from .modules import is_own
 from .values import Method, Scope, Written
 
 
@@ -36,7 +37,7 @@ def refusal_by_own_code(call: ast.Call, scope: Scope) -> str | None:
         called, count = called.function, count + 1
     elif type(called) is type and getattr_static(called, "__new__") is object.__new__:
         called, count = getattr_static(called, "__init__"), count + 1
-    if type(called) is FunctionType and called.__code__.co_filename.startswith(scope.root):
+    if type(called) is FunctionType and is_own(called, scope.root):
         return refusal(called, count, keywords)
     if type(called) is Written and isinstance(called.node, Function) and not getattr(called.node, "decorator_list", ()):
         return refusal(_as_written(called.node.args), count, keywords)

@@ -20,7 +20,7 @@ from ..templates.written import varying_parts
 from .code import code_of
 from .dates import described_run
 from .steady import clock, steady
-from .values import as_text, is_own, plain, with_texts_apart
+from .values import as_text, is_outside_venv, plain, with_texts_apart
 
 _OF_A_DAG = """end_date max_active_runs max_active_tasks max_consecutive_failed_dag_runs dagrun_timeout params
 is_paused_upon_creation render_template_as_native_obj access_control fail_fast deadline"""
@@ -134,7 +134,7 @@ def _of_the_dag(dag: Any, scheduled: Any, run: Run) -> dict[str, Any]:
 def _timetable(timetable: Any) -> Any:
     """Where its summary and one run do not say it all."""
     timetable = getattr(timetable, "timetable", timetable)  # inside one that follows assets too
-    return timetable if is_own(type(timetable)) else getattr(timetable, "event_dates", None)
+    return timetable if is_outside_venv(type(timetable)) else getattr(timetable, "event_dates", None)
 
 
 def _condition(condition: Any) -> Any:
@@ -192,7 +192,7 @@ def _arguments(task: Any) -> dict[str, Any]:
 
 def _of_its_class(kind: type) -> dict[str, Any]:
     """A library's method may read what the project's subclass sets."""
-    members = (item for base in reversed(kind.__mro__) if is_own(base) for item in vars(base).items())
+    members = (item for base in reversed(kind.__mro__) if is_outside_venv(base) for item in vars(base).items())
     return {
         name: value
         for name, value in members

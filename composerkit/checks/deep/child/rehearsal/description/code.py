@@ -14,10 +14,11 @@ from typing import Any
 from ...reads.unseen import untraced
 from ..code.calls import Entry, closure_of, reached_from
 from ..code.flow import node_of, tree_of
+from ..code.modules import is_own
 from ..code.values import Instance, Method, Scope
 from .shape import Bare, Found, Shape
 from .steady import steady
-from .values import compiled, is_own, plain
+from .values import compiled, is_outside_venv, plain
 
 _known: dict[object, tuple[object, tuple[dict[str, str], str]]] = {}
 _NO_NAMES = ast.Module([], [])
@@ -66,7 +67,7 @@ class _Reading:
             self._read_class(kind, is_named=type(called) is not Instance)
         reached = [each.scope for each in reached_from(entry, self._root)]
         function = _function_of(called)
-        is_ours = function is not None and function.__code__.co_filename.startswith(self._root)
+        is_ours = function is not None and is_own(function, self._root)
         if function and not is_ours:
             found.called += _held_by(function)
         new: dict[Any, Scope] = {scope.node: scope for scope in reached if scope.node not in found.nodes}
@@ -100,10 +101,10 @@ class _Reading:
         if any(base.__name__ == "BaseOperator" for base in kind.__mro__):
             return
         for base in kind.__mro__:
-            module = sys.modules.get(base.__module__)
-            file = getattr(module, "__file__", None) or ""
-            if not file.startswith(self._root):
+            if not is_own(base, self._root):
                 continue
+            module = sys.modules[base.__module__]
+            file = module.__file__ or ""
             if is_named and "__post_init__" in vars(base):  # which a generated constructor calls
                 self._found.called.append(vars(base)["__post_init__"])
             if base not in self._classes:
@@ -126,7 +127,9 @@ class _Reading:
         """No name leads to a method that a library calls, or that is called on a result. So its own name decides."""
         found = self._found
         for kind in list(found.classes):
-            found.called += type.__subclasses__(kind) if "__subclasses__" in found.names and is_own(kind) else ()
+            found.called += (
+                type.__subclasses__(kind) if "__subclasses__" in found.names and is_outside_venv(kind) else ()
+            )
             for name, function, overrides in _members(kind, self._root):
                 is_wanted = overrides or found.takes_any_method or name in found.names or name.startswith("__")
                 if is_wanted and node_of(function) not in found.nodes:
@@ -148,7 +151,7 @@ def _members(kind: type, root: str) -> list[tuple[str, FunctionType, bool]]:
         function = member.fget if isinstance(member, property) else member
         function = member.__func__ if isinstance(member, staticmethod | classmethod) else function
         functions = (each for each in (function, *inner) if type(each) is FunctionType)
-        if function := next((each for each in functions if each.__code__.co_filename.startswith(root)), None):
+        if function := next((each for each in functions if is_own(each, root)), None):
             own.append((name, function))
         else:
             theirs.add(name)

@@ -8,6 +8,7 @@ from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any
 
 from ..code.flow import node_of
+from ..code.modules import is_own
 from ..code.values import Context, Instance, Method, Scope, Written, bindings_in
 from ..names import local_name
 from .values import OWNERS_OF_METHODS, as_text, plain
@@ -61,7 +62,7 @@ class Shape(ast.NodeTransformer):
             elif isinstance(node, ast.Import | ast.ImportFrom):
                 for alias in node.names:
                     module = scope.source_of(node) if isinstance(node, ast.ImportFrom) else alias.name
-                    if (top := sys.modules.get(module.partition(".")[0])) and not self._is_own(top):
+                    if (top := sys.modules.get(module.partition(".")[0])) and not is_own(top, self._scope.root):
                         found.imported.add((scope.file, local_name(alias)))
 
     def visit_FunctionDef(self, node: ast.FunctionDef) -> Any:
@@ -84,13 +85,13 @@ class Shape(ast.NodeTransformer):
             case ast.Call(func=ast.Name(id="getattr" | "vars"), args=[first, *_]):
                 owner = self._scope.value(first)
                 self._found.takes_any_method |= not any(isinstance(each, ast.Constant) for each in node.args[1:2])
-        if isinstance(owner, ModuleType) and self._is_own(owner):
+        if isinstance(owner, ModuleType) and is_own(owner, self._scope.root):
             self._found.called += [each for each in vars(owner).values() if type(each) in (FunctionType, type)]
         return self.generic_visit(node)
 
     def visit_Attribute(self, node: ast.Attribute) -> Any:
         owner = self._scope.value(node.value)
-        is_a_librarys = isinstance(owner, ModuleType) and not self._is_own(owner)
+        is_a_librarys = isinstance(owner, ModuleType) and not is_own(owner, self._scope.root)
         kind = type(self._scope.value(node))
         # A descriptor says nothing of its owner's value, as in `SQL.format(...)` or `Zone.EU.value`.
         is_a_descriptor = kind is not FunctionType and hasattr(kind, "__get__")
@@ -108,7 +109,7 @@ class Shape(ast.NodeTransformer):
             if type(value) is Method and isinstance(node, ast.Attribute):
                 return ast.Attribute(self.visit(node.value), number)
             return ast.Name(number)
-        if isinstance(value, ModuleType) and not self._is_own(value):
+        if isinstance(value, ModuleType) and not is_own(value, self._scope.root):
             return ast.Name(value.__name__)
         is_bound = type(value) is BuiltinFunctionType and isinstance(value.__self__, OWNERS_OF_METHODS)
         if (type(value) in (FunctionType, BuiltinFunctionType) and not is_bound) or isinstance(value, type):
@@ -134,7 +135,7 @@ class Shape(ast.NodeTransformer):
 
     def _number_of(self, value: Any) -> str | None:
         node: Any = value.node if type(value) is Written else None
-        if type(value) is FunctionType and self._is_own(value):
+        if type(value) is FunctionType and is_own(value, self._scope.root):
             node = node_of(value)
             if self._found.functions.setdefault(node, value) is not value or node is None:
                 self._found.called.append(value)
@@ -145,12 +146,6 @@ class Shape(ast.NodeTransformer):
         parts = str(value.__module__).split(".")
         modules = (sys.modules.get(".".join(parts[: length + 1])) for length in range(len(parts)))
         home = next((each for each in modules if each and vars(each).get(value.__name__) is value), None)
-        if home is None or parts[0] in ("airflow", "builtins") or self._is_own(home):
+        if home is None or parts[0] in ("airflow", "builtins") or is_own(home, self._scope.root):
             return None
         return f"{home.__name__}.{value.__name__}"
-
-    def _is_own(self, value: Any) -> bool:
-        if type(value) is FunctionType:
-            return value.__code__.co_filename.startswith(self._scope.root)
-        places = [vars(value).get("__file__"), *vars(value).get("__path__", ())]
-        return any(str(place).startswith(self._scope.root) for place in places)

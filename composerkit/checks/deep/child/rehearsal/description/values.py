@@ -105,7 +105,10 @@ def plain(value: Any, functions: list[Any], within: tuple[int, ...] = ()) -> Any
         return f"<{vars(value).get('task_id') or 'not set'}>"
     if isinstance(value, PurePath | tzinfo | bytes) or "ObjectStoragePath" in kinds:
         return str(getattr(value, "key", value))
-    if not is_own(type(value)) and type(wrapped := inspect.getattr_static(value, "__wrapped__", None)) is FunctionType:
+    if (
+        not is_outside_venv(type(value))
+        and type(wrapped := inspect.getattr_static(value, "__wrapped__", None)) is FunctionType
+    ):
         return inner(wrapped)  # as under `functools.cache`
     functions.append(Instance(type(value)))
     return _object(value, inner)
@@ -117,7 +120,7 @@ def compiled(code: Any) -> str:
     return f"names {code.co_names}, constants {constants}, steps {hashlib.sha256(code.co_code).hexdigest()[:8]}"
 
 
-def is_own(kind: type) -> bool:
+def is_outside_venv(kind: type) -> bool:
     file = getattr(sys.modules.get(kind.__module__), "__file__", None)
     return file is not None and not file.startswith((sys.prefix, sys.base_prefix))
 
@@ -125,7 +128,7 @@ def is_own(kind: type) -> bool:
 def _object(value: Any, inner: Any) -> Any:
     """The project's objects by their state. A library's may hold locks and caches, so it speaks for itself."""
     kind = type(value)
-    own = is_own(kind)
+    own = is_outside_venv(kind)
     speaks = any({"__repr__", "__str__"} & vars(base).keys() for base in kind.__mro__[:-1])
     if speaks and not (own or hasattr(kind, "template_fields") or hasattr(kind, "to_dict")):
         return str(value)
