@@ -169,3 +169,21 @@ def test_the_shipped_list_changes_with_the_files_that_it_names(project, line, fi
     first = shipped({"d/a-1.0.tar.gz": "2"})
     assert first.startswith(f"{line}\n")
     assert first == shipped({"d/a-1.0.tar.gz": "3"}) != shipped({f"lib/{file}": "2"})
+
+
+def test_the_digest_is_of_the_release_also_after_a_partial_sync(project):
+    def shipped(files, *only):
+        project.write(files).run("sync", "local", *only)
+        return (project.bucket / "requirements/analytics.txt").read_text()
+
+    base = "owner: analytics\nrequirements: r.txt\nsources: [{from: lib, to: data/lib}]"
+    texts = [
+        shipped({"environments/base.yaml": base, "r.txt": "./data/lib", "lib/m.py": "1", "lib/n.py": "1"}),
+        shipped({"lib/n.py": None, "lib/o.py": "1"}),
+        shipped({"lib/m.py": "2", "lib/o.py": "2", "r.txt": "./data/lib\nunfinished==9"}, "lib/m.py"),
+        shipped({}, "lib/o.py"),
+        shipped({"lib/o.py": None}, "lib/o.py"),
+    ]
+    assert len(set(texts)) == len(texts)
+    assert "unfinished" not in texts[-1]
+    assert shipped({"r.txt": "./data/lib"}) == texts[-1]

@@ -1,19 +1,22 @@
 """Paths in a requirements file. A worker runs uv in the release's tree, not in the project."""
 
 import hashlib
+import json
 import posixpath
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from urllib.parse import unquote
 
 from composerkit.core.data.names import is_under
 from composerkit.core.findings import Finding, Location, error, warning
 from composerkit.definitions.model import Environment
-from composerkit.definitions.requirements.lines import ARCHIVES, RequirementLine
-from composerkit.sources.model import Source
+from composerkit.definitions.requirements.lines import ARCHIVES, RequirementLine, decode, logical_lines
+from composerkit.sources.content import content_of
+from composerkit.sources.model import Content, Source
 from composerkit.sources.scan import scan, select
 
+_DIGEST = "# The digest of the files named above, added by composerkit: "
 _RULE = "unsupported-requirement"
 _PLACE_OPTIONS = ("--find-links", "--index-url", "--extra-index-url", "--requirement", "--constraint")
 _SOURCE_FOLDER = Source(path=".", to="data", exclude=("/build/", "*.egg-info/"))  # less what installing it leaves
@@ -74,19 +77,29 @@ def local_digests(lines: Iterable[str], root: Path) -> Iterator[str]:
             continue
         place = root / unquote(path)
         if place.is_dir() and not line.option[0]:
-            files = scan(place, [_SOURCE_FOLDER]).files
-            listing = repr([(name, file.content.sha256) for name, file in files.items()])
-            yield f"# sha256 {hashlib.sha256(listing.encode()).hexdigest()}"
+            yield _digest_line({name: file.content for name, file in scan(place, [_SOURCE_FOLDER]).files.items()})
             continue
         for file in sorted(place.iterdir()) if place.is_dir() else [place]:
             if file.name.lower().endswith(ARCHIVES) and file.is_file():
-                yield f"# sha256 {hashlib.sha256(file.read_bytes()).hexdigest()}"
+                yield _digest_line({file.name: content_of(file.read_bytes())})
 
 
 def objects_named(lines: Iterable[RequirementLine], names: Collection[str]) -> list[str]:
     """Those of a release's objects that the lines name by their path, or by that of a folder."""
     places = {_object_name(line, path) for line in lines if (path := _path_in(line))}
     return sorted({name for place in places for name in names if is_under(name, place)})
+
+
+def with_digest(text: bytes, files: Mapping[str, Content]) -> bytes:
+    """Workers install when a release's requirements change, so these end with a digest of the files that they name."""
+    text = text.partition(f"\n{_DIGEST}".encode())[0]
+    named = {name: files[name] for name in objects_named(logical_lines(decode(text), ""), files)}
+    return text + f"\n{_digest_line(named)}\n".encode() if named else text
+
+
+def _digest_line(files: Mapping[str, Content]) -> str:
+    listing = json.dumps({name: content.sha256 for name, content in files.items()}, sort_keys=True)
+    return _DIGEST + hashlib.sha256(listing.encode()).hexdigest()
 
 
 def _path_in(line: RequirementLine) -> str | None:

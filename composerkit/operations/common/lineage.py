@@ -11,6 +11,8 @@ from msgspec.structs import replace
 from composerkit.core.threads import background
 from composerkit.core.wording import some
 from composerkit.definitions.model import Environment
+from composerkit.definitions.requirements.paths import objects_named
+from composerkit.definitions.requirements.reader import read_requirements
 from composerkit.releases.formats.layout import requirements_name
 from composerkit.releases.formats.manifest import Config, FileVersion, Lineage, Manifest, Work
 from composerkit.releases.formats.state import Origin, Owner
@@ -53,6 +55,8 @@ def undone_by(
     undone: dict[tuple[str, str | None], Undone] = {}
     for work in others:
         names = touched.intersection(work.files) - merged
+        if objects_named(read_requirements(env).kept, work.files):  # no commit has the digest of those files
+            names.discard(requirements_name(env.owner))
         unmerged = {file for file in {*work.settings.values()} if not _was_committed(env.root, tips, file)}
         settings = {name for name, file in work.settings.items() if name in reset and file in unmerged}
         if names or settings:

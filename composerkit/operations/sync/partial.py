@@ -10,7 +10,7 @@ from composerkit.core.data.names import is_under
 from composerkit.core.errors import WrongUsage
 from composerkit.core.findings import Finding
 from composerkit.core.wording import some
-from composerkit.definitions.requirements.paths import objects_named
+from composerkit.definitions.requirements.paths import objects_named, with_digest
 from composerkit.definitions.requirements.reader import read_requirements
 from composerkit.operations.common.context import Context
 from composerkit.operations.common.guards import refusal
@@ -21,9 +21,10 @@ from composerkit.releases.formats.layout import requirements_name
 from composerkit.releases.formats.manifest import File
 from composerkit.releases.formats.state import State
 from composerkit.releases.packs.spool import Spool
-from composerkit.releases.packs.unpacking import unpack_into
+from composerkit.releases.packs.unpacking import read_files, unpack_into
 from composerkit.releases.planning.plan import WantedFiles
 from composerkit.releases.view import BucketView
+from composerkit.sources.content import content_of
 
 
 class PartialSync(Sync):
@@ -51,8 +52,6 @@ class PartialSync(Sync):
             if not (found := self._shipped_from(path) | self._gone_from(path)):
                 raise WrongUsage(f"the sources of {env.name} ship no file at {path}, and none is live from there.")
             named |= found
-        if named.intersection(objects_named(read_requirements(env).kept, self.files)):
-            named.add(requirements_name(env.owner))  # or no worker would install them
         # A running deploy looks like drift, and so may a listing that is older than the journal. Both are seen anew.
         drifted = [drift.name for drift in drift_of(view, env.owner) if drift.name not in named]
         if drifted and view.ordered and not view.state.running:
@@ -62,10 +61,11 @@ class PartialSync(Sync):
                 "Name it too, or sync everything.",
             )
         everything = super().wanted(view)
+        files = {name: file for name, file in live.files.items() if name not in named}
+        files |= {name: file for name, file in everything.files.items() if name in named}
         return replace(
             everything,
-            files={name: file for name, file in live.files.items() if name not in named}
-            | {name: file for name, file in everything.files.items() if name in named},
+            files=files | self._requirements_for(files, named),
             dags={key: dag for key, dag in live.dags.items() if dag.file not in named}
             | {key: dag for key, dag in everything.dags.items() if dag.file in named},
             config=live.config,
@@ -73,6 +73,16 @@ class PartialSync(Sync):
             prefixes=(),
             partial=True,
         )
+
+    def _requirements_for(self, files: dict[str, File], named: set[str]) -> dict[str, File]:
+        """With the digest of this release's packages, which may be neither the live ones nor the project's."""
+        env, name = self.context.env, requirements_name(self.context.env.owner)
+        if not (name in files and (name in named or objects_named(read_requirements(env).kept, named))):
+            return {}
+        text = self.files[name].read() if name in named else read_files(self.bucket.store, {name: files[name]})[name]
+        data = with_digest(text, {each: file.content for each, file in files.items()})
+        self.files[name] = replace(self.files[name], content=content_of(data), data=data)
+        return {name: replace(files[name], content=self.files[name].content, place=None)}
 
     def _shipped_from(self, path: str) -> set[str]:
         return {name for name, file in self.files.items() if _is_at(file.relative, path)}

@@ -156,6 +156,17 @@ class TestASharedEnvironment:
         bo.commit({"dags/a.txt": "built on it"})
         bo.run("sync", "local")
 
+    def test_a_shipped_package_is_merged_with_its_files(self, people):
+        ann, bo = people
+        setup = {"environments/base.yaml": "owner: analytics\nrequirements: r.txt", "r.txt": "./dags/a.txt"}
+        ann.commit(setup | {"dags/a.txt": "ann"})
+        ann.run("sync", "local")
+        bo.commit(setup)
+        assert self.undone(bo) == {"ann@example.org": ["dags/a.txt"]}
+        bo.commit({"dags/a.txt": "ann"})
+        bo.commit({"dags/a.txt": "built on it"})
+        bo.run("sync", "local")
+
     def test_what_the_default_branch_has_is_merged(self, project, people):
         project.commit({"dags/new.txt": "main"})
         project.run("sync", "local")
