@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from composerkit.core.data.names import IMPORT_FOLDERS
+from composerkit.core.data.names import IMPORT_FOLDERS, tails_from
 from composerkit.core.wording import without_colours
 
 _ENTRY = re.compile(r"^(?=\[?[12]\d{3}-\d\d-\d\d[T ]\d\d:)", re.MULTILINE)
@@ -75,10 +75,9 @@ def import_cause(text: str, names: Collection[str] = ()) -> Cause:
 
 
 def _own_name(path: str, names: Collection[str]) -> str | None:
-    parts = path.split("/")
-    if "site-packages" in parts or "dist-packages" in parts:
+    if "/site-packages/" in path or "/dist-packages/" in path:
         return None
-    tails = ["/".join(parts[start:]) for start, part in enumerate(parts[:-1]) if part in IMPORT_FOLDERS]
+    tails = tails_from(path, IMPORT_FOLDERS)
     return next((name for name in tails if name in names), tails[-1] if tails else None)
 
 

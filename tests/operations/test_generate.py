@@ -75,7 +75,7 @@ def test_a_hand_written_file_is_never_replaced(project):
         ("z.yaml", "name: ''\nvalue: 1", "not a plain path"),
         ("z.yaml", "name:\nvalue: 1", "is empty"),
         ("z.json", '{"name": "z",}', "not valid JSON"),
-        ("z.json", '{"name": "z", "name": "y"}', "`name` is set twice"),
+        ("z.json", '{"name": "z", "name": "y"}', "`name` is already set"),
         ("z.json", "{}".encode("utf-16"), "not UTF-8"),
     ],
 )
@@ -207,6 +207,7 @@ def test_values_stay_values_wherever_they_stand(template, text, value):
         ("{{ conf | tojson(indent=2) | indent(4) }}", {"full": True, "since": None}),
         ("{% filter default(name, true) %}{% if false %}1{% endif %}{% endfilter %}", "a-b"),
         ("{% call name.format() %}{% endcall %}", "a-b"),
+        ("'IN ({{ [1, 2] | tojson | trim('[]') }})'", "IN (1, 2)"),
         ("{{ 'len' | safe }}({{ name }})", 3),
     ],
 )

@@ -1,8 +1,11 @@
 """Pools, connections and Variables of a self-hosted environment, through the command line."""
 
+import json
+
 import pytest
 import yaml
 
+from composerkit.definitions import Project
 from tests.support.clock import FastClock
 from tests.support.fakes.stub_airflow import StubAirflow
 
@@ -125,3 +128,10 @@ def test_check_names_a_fault(project, written, rule):
     findings = project.json("check", exit_code=0 if rule == "secret-in-clear" else 3)["findings"]
     assert rule in [finding["rule"] for finding in findings]
     assert "hunter2" not in str(findings)
+
+
+@pytest.mark.parametrize(("extra", "is_a_map"), [('{"a":1}', True), ("[1]", False), ("{a", False)])
+def test_an_extra_is_read_as_a_map_where_it_is_one(project, extra, is_a_map):
+    project.write({"environments/base.yaml": f"owner: a\nconnections: {{api: {{conn_type: http, extra: '{extra}'}}}}"})
+    stored = json.loads(Project(project.root).load("local").connections["api"])["extra"]
+    assert stored == ({"a": 1} if is_a_map else extra)

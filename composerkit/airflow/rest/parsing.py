@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from composerkit.airflow.rest.client import AirflowApi
 from composerkit.airflow.rest.records import REQUESTS_AT_ONCE, DagInfo, ImportFailure
+from composerkit.core.data.names import tails_from
 from composerkit.core.errors import Failure
 from composerkit.core.progress import Progress
 from composerkit.core.threads import run_all
@@ -98,7 +99,6 @@ def object_name(path: str, names: Collection[str] = ()) -> str:
 
     The bucket's `names` settle which folder of a path on disk is the DAG folder. Otherwise it is the first `dags`.
     """
-    parts = re.sub(r"(\.zip)/.*", r"\1", path).split("/")
-    tails = ["/".join(parts[start:]) for start, part in enumerate(parts) if part == "dags"]
-    candidates = tails if path.startswith("/") else ["/".join(["dags", *parts]), *tails]
+    file = re.sub(r"(\.zip)/.*", r"\1", path)
+    candidates = tails_from(file if path.startswith("/") else f"dags/{file}", ["dags"])
     return next((name for name in candidates if name in names), candidates[0] if candidates else path)

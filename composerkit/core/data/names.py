@@ -1,6 +1,6 @@
 """Names whose parts are joined by slashes on every system, as in a bucket."""
 
-from collections.abc import Iterable, Iterator, Set
+from collections.abc import Container, Iterable, Iterator, Set
 
 IMPORT_FOLDERS = ("dags", "plugins")  # Airflow puts both on the module path
 IMPORT_ROOTS = tuple(f"{folder}/" for folder in IMPORT_FOLDERS)
@@ -14,6 +14,12 @@ def folders_above(name: str) -> Iterator[str]:
     """Innermost first."""
     while name := name.rpartition("/")[0]:
         yield name
+
+
+def tails_from(path: str, folders: Container[str]) -> list[str]:
+    """The names that a file on a disk may have in a bucket: its path from each of these folders on, longest first."""
+    parts = path.split("/")
+    return ["/".join(parts[start:]) for start, part in enumerate(parts[:-1]) if part in folders]
 
 
 def folders_in(names: Iterable[str]) -> Iterator[tuple[str, str]]:

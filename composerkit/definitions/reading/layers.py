@@ -1,6 +1,7 @@
 """Lays an environment's file over base.yaml, after bringing both to one spelling."""
 
 import re
+from contextlib import suppress
 from os.path import expanduser, normpath
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from msgspec.structs import replace
 from composerkit.core.findings import Location
 from composerkit.definitions.reading.nodes import FindingLog, Keys, Node, dotted, merge, read_text, relative_name, walk
 from composerkit.definitions.reading.typed import convert, expect_map
-from composerkit.definitions.reading.value_files import parse_dotenv, parse_json, parse_variables
+from composerkit.definitions.reading.value_files import NotJson, parse_dotenv, parse_json, parse_variables
 
 # An environment that sets one key of a pair does not inherit the other.
 _ALTERNATIVES = (("image", "airflow"), ("bucket", "composer"))
@@ -122,8 +123,9 @@ def _connection(node: Node) -> Node:
     """Its fields are text, even a password of digits. `extra` is a map, so that a secret in it is escaped once."""
     fields = {name: replace(field, bare=False) for name, field in node.entries.items()}
     if (extra := fields.get("extra")) and isinstance(extra.value, str):
-        parsed = parse_json(extra.value, extra.location.file, FindingLog())
-        fields["extra"] = replace(extra, value=parsed.value) if parsed else extra
+        with suppress(NotJson):  # it then stays text
+            if isinstance(parsed := parse_json(extra.value, extra.location, (), FindingLog()).value, dict):
+                fields["extra"] = replace(extra, value=parsed)
     return replace(node, value=fields) if fields else node
 
 

@@ -34,7 +34,7 @@ def parse_dotenv(text: str, file: str, report: FindingLog) -> Node:
 
 def parse_variables(text: str, file: str, report: FindingLog) -> Node:
     is_yaml = file.lower().endswith((".yaml", ".yml"))
-    top = parse_yaml(text, file, report, ("variables",)) if is_yaml else parse_json(text, file, report)
+    top = parse_yaml(text, file, report, ("variables",)) if is_yaml else _parse_export(text, file, report)
     return Node({key: _without_description(node) for key, node in top.entries.items()} if top else {}, Location(file))
 
 
@@ -47,8 +47,31 @@ class _Number(str):
     """A JSON number, as it was typed."""
 
 
-def parse_json(text: str, file: str, report: FindingLog) -> Node | None:
-    """JSON is nearly YAML, but YAML refuses tabs and escaped emoji, and would accept what Airflow does not."""
+class NotJson(Exception):
+    def __init__(self, problem: str, location: Location) -> None:
+        self.problem, self.location = problem, location
+
+
+def _parse_export(text: str, file: str, report: FindingLog) -> Node | None:
+    try:
+        if isinstance((top := parse_json(text, Location(file), ("variables",), report)).value, dict):
+            return top
+        problem, location = "it must be one object of names and values", Location(file, 1)
+    except NotJson as fault:
+        problem, location = (
+            fault.problem if text.strip() else "it is empty, so the export may have failed",
+            fault.location,
+        )
+    message = f"This is not JSON as `airflow variables export` writes it: {problem}."
+    report.error(("variables",), "invalid-variables-file", message, location)
+    return None
+
+
+def parse_json(text: str, where: Location, under: tuple[str, ...], report: FindingLog) -> Node:
+    """JSON is nearly YAML, but YAML refuses tabs and escaped emoji, and would accept what Airflow does not.
+
+    `where` is a whole file, or the line of a value that holds the text. Raises NotJson.
+    """
     # The decoder gives no positions, but it meets the keys in the order in which they stand in the text.
     key_ends = (found.span() for found in re.finditer(r'"(?:[^"\\]|\\.)*"(\s*:)?', text) if found[1])
     line, counted = 1, 0
@@ -57,7 +80,7 @@ def parse_json(text: str, file: str, report: FindingLog) -> Node | None:
         nonlocal line, counted
         start, _ = next(key_ends)
         line, counted = line + text.count("\n", counted, start), start
-        return Location(file, line)
+        return where if where.line else Location(where.file, line)
 
     def build(value: Any, keys: tuple[str, ...], location: Location) -> Node:
         if len(keys) > MAX_DEPTH:
@@ -75,19 +98,15 @@ def parse_json(text: str, file: str, report: FindingLog) -> Node | None:
     try:
         top = json.loads(text, object_pairs_hook=tuple, parse_int=_Number, parse_float=_Number)
         json.dumps(top, ensure_ascii=False).encode()  # half a surrogate pair decodes, and then fails far from here
-        if isinstance(top, tuple):
-            return build(top, ("variables",), Location(file))
-        problem, location = "it must be one object of names and values", Location(file, 1)
+        return build(top, under, where)
     except json.JSONDecodeError as failure:
-        problem = failure.msg if text.strip() else "it is empty, so the export may have failed"
-        location = Location(file, failure.lineno, failure.colno)
+        raise NotJson(
+            failure.msg, where if where.line else Location(where.file, failure.lineno, failure.colno)
+        ) from None
     except UnicodeEncodeError:
-        problem, location = "it has a \\u escape that is no character", Location(file)
+        raise NotJson("it has a \\u escape that is no character", where) from None
     except RecursionError:
-        problem, location = f"it nests deeper than {MAX_DEPTH} levels", Location(file)
-    message = f"This is not JSON as `airflow variables export` writes it: {problem}."
-    report.error(("variables",), "invalid-variables-file", message, location)
-    return None
+        raise NotJson(f"it nests deeper than {MAX_DEPTH} levels", where) from None
 
 
 def variable_text(node: Node) -> str:

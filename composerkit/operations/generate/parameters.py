@@ -11,6 +11,7 @@ from msgspec import Struct
 from composerkit.core.findings import Location, did_you_mean
 from composerkit.definitions.model import Environment, Generator
 from composerkit.definitions.reading.nodes import FindingLog, Node, read_text, relative_name
+from composerkit.definitions.reading.value_files import NotJson, parse_json
 from composerkit.definitions.reading.yaml_file import parse_yaml
 from composerkit.definitions.references import has_reference
 from composerkit.sources.git.ignored import Ignores
@@ -93,19 +94,13 @@ def _from_variable(key: str, generator: Generator, env: Environment, report: Fin
 
 
 def _from_json(text: str, origin: str, where: Location, report: FindingLog) -> Iterator[Parameters]:
-    def each_key_once(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        values = dict(pairs)
-        if len(values) < len(pairs):
-            keys = [key for key, _ in pairs]
-            raise ValueError(f"`{next(key for key in keys if keys.count(key) > 1)}` is set twice")
-        return values
-
     try:
-        value = json.loads(text, object_pairs_hook=each_key_once)
-    except (ValueError, RecursionError) as problem:
-        if isinstance(problem, json.JSONDecodeError) and not where.line:
-            where = Location(where.file, problem.lineno, problem.colno)
-        report.error((), _RULE, f"This is not valid JSON: {getattr(problem, 'msg', problem)}.", where)
+        parse_json(text, where, (), report)  # for its faults: it keeps numbers as text
+        value = json.loads(text)
+    except NotJson as fault:
+        report.error((), _RULE, f"This is not valid JSON: {fault.problem}.", fault.location)
+    except ValueError as problem:  # an integer of thousands of digits
+        report.error((), _RULE, f"This JSON cannot be read: {problem}.", where)
     else:
         yield from _sets(value, origin, where, report)
 

@@ -132,7 +132,7 @@ def _joined(parts: Iterable[Any]) -> Any:
 def _laid_out(lay_out: Callable[..., str], value: Any, *args: Any, **options: Any) -> Any:
     text = lay_out(_text(value), *args, **options)
     if not isinstance(value, _Code):
-        return _Json(text) if isinstance(value, _Json) else text
+        return _Json(text) if isinstance(value, _Json) and text.split() == value.split() else text
     if "".join(text.split()) not in "".join(_text(value).split()):
         raise UnsafeValue("code can be indented only with spaces")
     return _Code(text)
