@@ -187,3 +187,15 @@ def test_the_digest_is_of_the_release_also_after_a_partial_sync(project):
     assert len(set(texts)) == len(texts)
     assert "unfinished" not in texts[-1]
     assert shipped({"r.txt": "./data/lib"}) == texts[-1]
+
+
+def test_a_partial_sync_leaves_no_requirement_without_its_file(project):
+    base = "owner: analytics\nrequirements: r.txt\nsources: [{from: lib, to: data/lib}]"
+    project.write({"environments/base.yaml": base, "r.txt": "./data/lib/a-1.whl", "lib/a-1.whl": "1"}).run(
+        "sync", "local"
+    )
+    project.write({"r.txt": "./data/lib/a-2.whl", "lib/a-1.whl": None, "lib/a-2.whl": "2"})
+    assert "would still name ./data/lib/a-1.whl" in project.run("sync", "local", "lib", exit_code=3).stderr
+    project.run("sync", "local", "lib", "r.txt")
+    assert (project.bucket / "requirements/analytics.txt").read_text().startswith("./data/lib/a-2.whl\n")
+    assert not project.json("sync", "local")["changes"]

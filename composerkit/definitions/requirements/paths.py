@@ -17,6 +17,7 @@ from composerkit.sources.model import Content, Source
 from composerkit.sources.scan import scan, select
 
 _DIGEST = "# The digest of the files named above, added by composerkit: "
+DIGEST_SIZE = len(_DIGEST) + 64 + 2  # what `with_digest` adds: a line, and a line end on each side
 _RULE = "unsupported-requirement"
 _PLACE_OPTIONS = ("--find-links", "--index-url", "--extra-index-url", "--requirement", "--constraint")
 _SOURCE_FOLDER = Source(path=".", to="data", exclude=("/build/", "*.egg-info/"))  # less what installing it leaves
@@ -88,6 +89,12 @@ def objects_named(lines: Iterable[RequirementLine], names: Collection[str]) -> l
     """Those of a release's objects that the lines name by their path, or by that of a folder."""
     places = {_object_name(line, path) for line in lines if (path := _path_in(line))}
     return sorted({name for place in places for name in names if is_under(name, place)})
+
+
+def lost_paths(text: bytes, before: Collection[str], after: Collection[str]) -> list[str]:
+    """The lines whose path names objects among `before`, and none among `after`."""
+    lines = logical_lines(decode(text), "")
+    return [line.text for line in lines if objects_named([line], before) and not objects_named([line], after)]
 
 
 def with_digest(text: bytes, files: Mapping[str, Content]) -> bytes:

@@ -11,8 +11,7 @@ from msgspec.structs import replace
 from composerkit.core.threads import background
 from composerkit.core.wording import some
 from composerkit.definitions.model import Environment
-from composerkit.definitions.requirements.paths import objects_named
-from composerkit.definitions.requirements.reader import read_requirements
+from composerkit.definitions.requirements.paths import DIGEST_SIZE, with_digest
 from composerkit.releases.formats.layout import requirements_name
 from composerkit.releases.formats.manifest import Config, FileVersion, Lineage, Manifest, Work
 from composerkit.releases.formats.state import Origin, Owner
@@ -55,8 +54,6 @@ def undone_by(
     undone: dict[tuple[str, str | None], Undone] = {}
     for work in others:
         names = touched.intersection(work.files) - merged
-        if objects_named(read_requirements(env).kept, work.files):  # no commit has the digest of those files
-            names.discard(requirements_name(env.owner))
         unmerged = {file for file in {*work.settings.values()} if not _was_committed(env.root, tips, file)}
         settings = {name for name, file in work.settings.items() if name in reset and file in unmerged}
         if names or settings:
@@ -152,10 +149,15 @@ def _committed(env: Environment, live: Manifest, tips: list[str], names: Collect
     """The live objects among these whose bytes the history of these commits holds, in the same place."""
     places = {path: name for name in names if name in live.files for path in _places(env, name)}
     sizes: Mapping[str, int] = {path: live.files[name].content.size for path, name in places.items()}
+    versions = list(past_versions(env.root, tips, sizes))
+    # Requirements may have shipped with a digest, which no commit has.
+    if shorter := {
+        path: size - DIGEST_SIZE for path, size in sizes.items() if places[path] == requirements_name(env.owner)
+    }:
+        contents = {name: file.content for name, file in live.files.items()}
+        versions += [(path, with_digest(data, contents)) for path, data in past_versions(env.root, tips, shorter)]
     return {
-        places[path]
-        for path, data in past_versions(env.root, tips, sizes)
-        if not _differs(live, places[path], hashlib.sha256(data).hexdigest())
+        places[path] for path, data in versions if not _differs(live, places[path], hashlib.sha256(data).hexdigest())
     }
 
 

@@ -10,8 +10,7 @@ from composerkit.core.data.names import is_under
 from composerkit.core.errors import WrongUsage
 from composerkit.core.findings import Finding
 from composerkit.core.wording import some
-from composerkit.definitions.requirements.paths import objects_named, with_digest
-from composerkit.definitions.requirements.reader import read_requirements
+from composerkit.definitions.requirements.paths import lost_paths, with_digest
 from composerkit.operations.common.context import Context
 from composerkit.operations.common.guards import refusal
 from composerkit.operations.common.publish import ReleasePlan
@@ -24,7 +23,7 @@ from composerkit.releases.packs.spool import Spool
 from composerkit.releases.packs.unpacking import read_files, unpack_into
 from composerkit.releases.planning.plan import WantedFiles
 from composerkit.releases.view import BucketView
-from composerkit.sources.content import content_of
+from composerkit.sources.content import content_of, held_file
 
 
 class PartialSync(Sync):
@@ -76,13 +75,17 @@ class PartialSync(Sync):
 
     def _requirements_for(self, files: dict[str, File], named: set[str]) -> dict[str, File]:
         """With the digest of this release's packages, which may be neither the live ones nor the project's."""
-        env, name = self.context.env, requirements_name(self.context.env.owner)
-        if not (name in files and (name in named or objects_named(read_requirements(env).kept, named))):
+        if (name := requirements_name(self.context.env.owner)) not in files:
             return {}
         text = self.files[name].read() if name in named else read_files(self.bucket.store, {name: files[name]})[name]
+        if lost := lost_paths(text, self._live, files):
+            message = f"the requirements would still name {some(lost)}, which this removes. Name their file too."
+            raise refusal("partial-base", message)
         data = with_digest(text, {each: file.content for each, file in files.items()})
-        self.files[name] = replace(self.files[name], content=content_of(data), data=data)
-        return {name: replace(files[name], content=self.files[name].content, place=None)}
+        if (content := content_of(data)) == files[name].content:
+            return {}
+        self.files[name] = held_file(self.files[name].relative if name in self.files else name, data)
+        return {name: replace(files[name], content=content, place=None)}
 
     def _shipped_from(self, path: str) -> set[str]:
         return {name for name, file in self.files.items() if _is_at(file.relative, path)}

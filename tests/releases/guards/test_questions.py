@@ -167,6 +167,17 @@ class TestASharedEnvironment:
         bo.commit({"dags/a.txt": "built on it"})
         bo.run("sync", "local")
 
+    def test_a_requirement_beside_a_shipped_package_counts_until_it_is_merged(self, people):
+        ann, bo = people
+        setup = {"environments/base.yaml": "owner: analytics\nrequirements: r.txt", "dags/a.txt": "ann"}
+        ann.commit(setup | {"r.txt": "./dags/a.txt\nrich"})
+        ann.run("sync", "local")
+        bo.commit(setup | {"r.txt": "./dags/a.txt"})
+        assert self.undone(bo) == {"ann@example.org": ["requirements/analytics.txt"]}
+        bo.commit({"r.txt": "./dags/a.txt\nrich"})
+        bo.commit({"r.txt": "./dags/a.txt\nrich\nattrs"})
+        bo.run("sync", "local")
+
     def test_what_the_default_branch_has_is_merged(self, project, people):
         project.commit({"dags/new.txt": "main"})
         project.run("sync", "local")

@@ -214,8 +214,8 @@ GUARDS = (
     Guard(
         id="partial-base",
         scope="sources",
-        refuses="`sync ENV PATH...` has no live release to build on, or other files in the bucket differ from that "
-        "release.",
+        refuses="`sync ENV PATH...` has no live release to build on, other files in the bucket differ from that "
+        "release, or it would remove a package that the requirements still name.",
     ),
     Guard(id="watch-protected", scope="sources", refuses="`sync --watch` was started for a protected environment."),
     Guard(
