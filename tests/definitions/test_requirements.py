@@ -195,7 +195,19 @@ def test_a_partial_sync_leaves_no_requirement_without_its_file(project):
         "sync", "local"
     )
     project.write({"r.txt": "./data/lib/a-2.whl", "lib/a-1.whl": None, "lib/a-2.whl": "2"})
-    assert "would still name ./data/lib/a-1.whl" in project.run("sync", "local", "lib", exit_code=3).stderr
+    assert "would name ./data/lib/a-1.whl" in project.run("sync", "local", "lib", exit_code=3).stderr
+    assert "would name ./data/lib/a-2.whl" in project.run("sync", "local", "r.txt", exit_code=3).stderr
     project.run("sync", "local", "lib", "r.txt")
     assert (project.bucket / "requirements/analytics.txt").read_text().startswith("./data/lib/a-2.whl\n")
     assert not project.json("sync", "local")["changes"]
+
+
+def test_a_partial_sync_outlasts_a_lost_pack_of_the_requirements(project):
+    project.write(
+        {"environments/base.yaml": "owner: analytics\nrequirements: r.txt", "r.txt": "rich", "dags/a.sql": "1"}
+    )
+    project.run("sync", "local")
+    [pack] = project.bucket.rglob("*.pack")
+    pack.unlink()
+    project.write({"dags/a.sql": "2"}).run("sync", "local", "dags/a.sql")
+    assert (project.bucket / "dags/a.sql").read_text() == "2"

@@ -8,6 +8,7 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
+from composerkit.checks.definitions.ignored_values import requirements_to_ship
 from composerkit.core.threads import background
 from composerkit.core.wording import some
 from composerkit.definitions.model import Environment
@@ -48,6 +49,8 @@ def undone_by(
     others = [work for work in others if work.dirty or not origin.contains(work.commit)]
     if not others:
         return []
+    if _differs_only_in_digest(env, live):
+        touched.discard(requirements_name(env.owner))
     tips = _tips(env.root, origin)
     others = [work for work in others if work.dirty or not any(is_ancestor(env.root, work.commit, t) for t in tips)]
     merged = _committed(env, live, tips, {name for work in others for name in touched.intersection(work.files)})
@@ -113,6 +116,13 @@ def precedes_live(origin: Origin, live: Origin, owner: Owner, lineage: Lineage |
 
 def _differs(live: Manifest, name: str, sha256: str) -> bool:
     return name not in live.files or live.files[name].content.sha256 != sha256
+
+
+def _differs_only_in_digest(env: Environment, live: Manifest) -> bool:
+    """Whether the live requirements have this project's lines. The files that they name speak for themselves."""
+    text = requirements_to_ship(env) or b""
+    data = with_digest(text, {name: file.content for name, file in live.files.items()})
+    return data != text and not _differs(live, requirements_name(env.owner), hashlib.sha256(data).hexdigest())
 
 
 def _as_written(env: Environment, settings: Mapping[str, tuple[str, ...]], config: Config) -> dict[str, FileVersion]:

@@ -64,7 +64,7 @@ class PartialSync(Sync):
         files |= {name: file for name, file in everything.files.items() if name in named}
         return replace(
             everything,
-            files=files | self._requirements_for(files, named),
+            files=files | self._requirements_for(view, files, named),
             dags={key: dag for key, dag in live.dags.items() if dag.file not in named}
             | {key: dag for key, dag in everything.dags.items() if dag.file in named},
             config=live.config,
@@ -73,13 +73,18 @@ class PartialSync(Sync):
             partial=True,
         )
 
-    def _requirements_for(self, files: dict[str, File], named: set[str]) -> dict[str, File]:
+    def _requirements_for(self, view: BucketView, files: dict[str, File], named: set[str]) -> dict[str, File]:
         """With the digest of this release's packages, which may be neither the live ones nor the project's."""
         if (name := requirements_name(self.context.env.owner)) not in files:
             return {}
-        text = self.files[name].read() if name in named else read_files(self.bucket.store, {name: files[name]})[name]
-        if lost := lost_paths(text, self._live, files):
-            message = f"the requirements would still name {some(lost)}, which this removes. Name their file too."
+        if name in named:
+            text = self.files[name].read()
+        elif view.is_lost(files[name]):
+            text = self.bucket.store.read_bytes(name)
+        else:
+            text = read_files(self.bucket.store, {name: files[name]})[name]
+        if lost := lost_paths(text, self._live.union(self.files), files):
+            message = f"the requirements would name {some(lost)}, which the release would lack. Sync the two together."
             raise refusal("partial-base", message)
         data = with_digest(text, {each: file.content for each, file in files.items()})
         if (content := content_of(data)) == files[name].content:

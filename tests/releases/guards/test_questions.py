@@ -156,9 +156,11 @@ class TestASharedEnvironment:
         bo.commit({"dags/a.txt": "built on it"})
         bo.run("sync", "local")
 
-    def test_a_shipped_package_is_merged_with_its_files(self, people):
+    @pytest.mark.parametrize("first", ["", "-r more.txt\n"])
+    def test_a_shipped_package_is_merged_with_its_files(self, people, first):
         ann, bo = people
-        setup = {"environments/base.yaml": "owner: analytics\nrequirements: r.txt", "r.txt": "./dags/a.txt"}
+        setup = {"environments/base.yaml": "owner: analytics\nrequirements: r.txt", "more.txt": "rich"}
+        setup["r.txt"] = f"{first}./dags/a.txt"
         ann.commit(setup | {"dags/a.txt": "ann"})
         ann.run("sync", "local")
         bo.commit(setup)

@@ -215,7 +215,7 @@ GUARDS = (
         id="partial-base",
         scope="sources",
         refuses="`sync ENV PATH...` has no live release to build on, other files in the bucket differ from that "
-        "release, or it would remove a package that the requirements still name.",
+        "release, or the requirements would name a package that it leaves out.",
     ),
     Guard(id="watch-protected", scope="sources", refuses="`sync --watch` was started for a protected environment."),
     Guard(
