@@ -165,7 +165,9 @@ class Block(Resource[ComposerPlatform]):
 def _single_replicas(fields: Fields) -> list[str]:
     """The counts for which high resilience is refused."""
     spans = {f"workloads.{name}.{key}": span for (name, key), span in RESILIENT.items()}
-    return [key for key, span in spans.items() if fields.get(key) and not span.allows(fields[key])]
+    counts = {key: fields[key] for key in spans if fields.get(key)}
+    counts.setdefault("workloads.scheduler.count", 0)  # the one count that must be given
+    return [key for key, span in spans.items() if key in counts and not span.allows(counts[key])]
 
 
 def _interrupts(kind: str, before: Fields, changed: Fields) -> bool:
