@@ -104,15 +104,15 @@ class Runner(Struct, frozen=True):
         except Failure as problem:
             if done_before:
                 raise problem.leaving(done_before) from None
-            if not isinstance(refusal := problem, RefusedPlan):
+            if not isinstance(problem, RefusedPlan):
                 raise
-            plan = cast("P", refusal.plan)
+            plan = cast("P", problem.plan)
             self._show(view, plan, with_plan=True)
-            show_problem(refusal)
+            show_problem(problem)
             if self.as_json:
-                ending = {"changed": False, "error": str(refusal), "exit_code": refusal.exit_code}
+                ending = {"changed": False, "error": str(problem), "exit_code": problem.exit_code}
                 show_json(self._document(view, plan, None) | ending)
-            raise click.exceptions.Exit(refusal.exit_code) from None
+            raise click.exceptions.Exit(problem.exit_code) from None
 
     def finish(self, view: View[P, R], plan: P, result: R | None) -> None:
         if self.dry_run:

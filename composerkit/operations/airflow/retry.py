@@ -96,8 +96,7 @@ class Retry(AirflowOperation[RetryPlan, RunOutcome]):
             return []
         try:
             state = context.state()
-            newest = max((owner.live.number for owner in state.owners.values() if owner.live), default=0)
-            commit = end_of_release(context.bucket.journal, newest) if newest else None
+            commit = end_of_release(context.bucket.journal, state.newest_live) if state.newest_live else None
         except (Failure, OSError) as problem:
             return [f"the bucket cannot be read, so Airflow may not have the last release yet: {problem}"]
         if commit:

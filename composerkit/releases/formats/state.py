@@ -148,6 +148,11 @@ class State(Struct, frozen=True, kw_only=True):
     retired: tuple[str, ...] = ()  # so that --retire can be repeated, and workers drop an owner from a lost history
     began_with_files: bool = False  # the first release found some, so there may have been a history before this one
 
+    @property
+    def newest_live(self) -> int:
+        """The highest number among the owners' live releases, or 0."""
+        return max((owner.live.number for owner in self.owners.values() if owner.live), default=0)
+
     def owner(self, name: str) -> Owner:
         return self.owners.get(name) or Owner()
 

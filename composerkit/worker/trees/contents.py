@@ -69,7 +69,7 @@ def digest(values: Mapping[str, object]) -> str:
 
 def version_of(state: State) -> str:
     manifests = {owner: release.manifest for owner, release in live_releases(state).items()}
-    return f"{_newest(state)}-{digest(manifests) or '0' * 12}"
+    return f"{state.newest_live}-{digest(manifests) or '0' * 12}"
 
 
 def newest_in(version: str) -> int:
@@ -145,10 +145,6 @@ def state_after(journal: Journal, release: int) -> State:
 
 def live_releases(state: State) -> dict[str, Release]:
     return {name: owner.live for name, owner in sorted(state.owners.items()) if owner.live}
-
-
-def _newest(state: State) -> int:
-    return max((owner.live.number for owner in state.owners.values() if owner.live), default=0)
 
 
 EMPTY = version_of(State())
