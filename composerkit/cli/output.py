@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections import Counter
 from collections.abc import Iterable, Sequence
 
 import click
@@ -21,6 +22,7 @@ MARKS: dict[str, tuple[str, Color | None]] = {
     "leave": ("<", "cyan"),
     "rewrite": ("?", None),
 }  # of each kind of change, with its colour, in the order in which they are listed
+_SHOWN_OF_A_RULE = 5
 _ROOM_TO_ANSWER = len(" [y/N]: yes")
 
 
@@ -85,6 +87,19 @@ def show_findings(findings: Iterable[Finding], *, err: bool = False) -> None:
     for finding in findings:
         place, kind = Styled(f"{finding.location}:", "bold"), f"{finding.severity} {finding.rule}"
         say(place, " ", state(finding.severity, kind), between, finding.message, err=err)
+
+
+def show_folded(findings: Iterable[Finding], *, verbose: bool, err: bool = False) -> None:
+    """One habit repeated in every file must not bury the rest. Errors are never folded."""
+    warnings: Counter[str] = Counter()
+    for finding in findings:
+        warnings[finding.rule] += finding.severity == "warning"
+        if verbose or finding.severity == "error" or warnings[finding.rule] <= _SHOWN_OF_A_RULE:
+            show_findings([finding], err=err)
+    if max(warnings.values(), default=0) > _SHOWN_OF_A_RULE:
+        by_rule = ", ".join(f"{count:,} {rule}" for rule, count in warnings.most_common() if count)
+        folded = "" if verbose else f" The first {_SHOWN_OF_A_RULE} of each are shown; --verbose lists all."
+        say(f"Warnings by rule: {by_rule}.{folded}", err=err)
 
 
 def show_warnings(warnings: Iterable[str], *, err: bool = True) -> None:

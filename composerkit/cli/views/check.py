@@ -2,34 +2,17 @@
 
 import sys
 import time
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from composerkit.checks.deep.verdict import Coverage
-from composerkit.cli.output import say, show_findings, show_json_line, show_problem
+from composerkit.cli.output import say, show_folded, show_json_line, show_problem
 from composerkit.cli.progress import TerminalProgress
 from composerkit.cli.signals import stop_on_signal
 from composerkit.cli.style import Styled, width_of
 from composerkit.core.errors import Failure
-from composerkit.core.findings import Finding
 from composerkit.core.wording import counted
 from composerkit.operations.check.operation import CheckResult
-
-SHOWN_OF_A_RULE = 5
-
-
-def show_folded(findings: Sequence[Finding], *, verbose: bool) -> None:
-    """One habit repeated in every file must not bury the rest. Errors are never folded."""
-    warnings: Counter[str] = Counter()
-    for finding in findings:
-        warnings[finding.rule] += finding.severity == "warning"
-        if verbose or finding.severity == "error" or warnings[finding.rule] <= SHOWN_OF_A_RULE:
-            show_findings([finding])
-    if max(warnings.values(), default=0) > SHOWN_OF_A_RULE:
-        by_rule = ", ".join(f"{count:,} {rule}" for rule, count in warnings.most_common() if count)
-        folded = "" if verbose else f" The first {SHOWN_OF_A_RULE} of each are shown; --verbose lists all."
-        say(f"Warnings by rule: {by_rule}.{folded}")
 
 
 def show_check(result: CheckResult, *, verbose: bool) -> None:

@@ -1,8 +1,7 @@
 """The edits of `--fix`, and for an upgrade what they have achieved."""
 
-from composerkit.cli.output import say, show_warnings
+from composerkit.cli.output import say, show_folded, show_warnings
 from composerkit.cli.views.base import View
-from composerkit.cli.views.check import show_folded
 from composerkit.cli.views.diff.text import show_changes, show_lines, show_outcomes
 from composerkit.core.findings import count_errors
 from composerkit.core.wording import counted, some

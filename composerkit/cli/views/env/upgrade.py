@@ -1,12 +1,12 @@
 """An upgrade's targets, report and outcome, as text."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 from msgspec.structs import asdict, replace
 
 from composerkit.checks.diff.outcomes import Outcome
-from composerkit.cli.output import say, show_findings, show_table, show_warnings
+from composerkit.cli.output import say, show_folded, show_table, show_warnings
 from composerkit.cli.views.base import View
 from composerkit.cli.views.diff.text import show_changes, show_outcomes
 from composerkit.core.findings import Finding, count_errors
@@ -47,7 +47,7 @@ class UpgradeView(View[UpgradePlan, UpgradeResult]):
                 "stays" if report.python_before == report.python_after else f"{report.python_before or 'not known'} ->"
             )
             line(f"Python: {was} {report.python_after}")
-        show_findings(report.findings if verbose else _folded(report.findings), err=err)
+        show_folded(report.findings, verbose=verbose, err=err)
         show_warnings(report.warnings, err=err)
         if report.outcomes:
             show_changes(report.changes, verbose=verbose, err=err)
@@ -92,17 +92,6 @@ class UpgradeView(View[UpgradePlan, UpgradeResult]):
     def document(self, plan: UpgradePlan, result: UpgradeResult | None) -> dict[str, object]:
         report = asdict(plan.report) | {"refusals": [objection.message for objection in plan.objections]}
         return {"report": report, "outcome": result, "findings": report["findings"], "warnings": report["warnings"]}
-
-
-def _folded(findings: Sequence[Finding]) -> Iterator[Finding]:
-    """Ruff says the same of every `from airflow import DAG`, which would bury the errors."""
-    alike: dict[object, list[Finding]] = {}
-    for finding in findings:
-        key = (finding.rule, finding.message) if finding.severity == "warning" else finding
-        alike.setdefault(key, []).append(finding)
-    for first, *rest in alike.values():
-        more = f"(And in {counted(len(rest), 'more place')}; -v lists them.)"
-        yield replace(first, message=f"{first.message} {more}") if rest else first
 
 
 def _without_repeats(outcomes: Sequence[Outcome], findings: Sequence[Finding]) -> list[Outcome]:
