@@ -167,6 +167,13 @@ def test_pause_takes_patterns_and_each_must_match(project, airflow):
     assert paused() == ["orders"]
 
 
+def test_a_dag_that_is_deleted_meanwhile_fails_a_pause_and_does_not_hold_up_the_others(project, airflow):
+    answer = airflow.answer
+    airflow.answer = lambda verb, path, *rest: (404, {}) if path.endswith("/dags/orders") else answer(verb, path, *rest)
+    assert "no longer has orders. Paused 2 other DAGs." in project.run("pause", "dev", "*", exit_code=1).stderr
+    assert [name for name, dag in airflow.dags.items() if dag["is_paused"]] == ["orders_eu", "stock"]
+
+
 @both
 def test_a_failed_try_is_shown_while_the_run_goes_on(project, airflow):
     airflow.outcome, airflow.states = "running", {"load": "up_for_retry", "read": "success", "report": None}

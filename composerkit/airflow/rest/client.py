@@ -2,10 +2,11 @@
 
 import json
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from email.utils import parsedate_to_datetime
+from itertools import compress
 from urllib.parse import quote
 
 from msgspec.structs import replace
@@ -19,6 +20,7 @@ from composerkit.catalog.files import Version, version_of
 from composerkit.core.errors import Failure
 from composerkit.core.progress import SILENT
 from composerkit.core.redacting import MASK
+from composerkit.core.threads import run_all
 from composerkit.core.waiting import polls
 
 __all__ = ["AirflowApi", "Login", "Missing", "Rejected", "Unreachable"]
@@ -56,6 +58,17 @@ class AirflowApi(Connection):
 
     def set_paused(self, dag_id: str, paused: bool) -> None:
         self.request("PATCH", path_of("dags", dag_id), {"update_mask": "is_paused"}, {"is_paused": paused})
+
+    def set_all_paused(self, dag_ids: Collection[str], paused: bool) -> list[str]:
+        """Gives those that Airflow no longer has. They do not hold up the others."""
+
+        def is_gone(dag_id: str) -> bool:
+            with suppress(Missing):
+                self.set_paused(dag_id, paused)
+                return False
+            return True
+
+        return list(compress(dag_ids, run_all(is_gone, dag_ids, records.REQUESTS_AT_ONCE)))
 
     def parse_soon(self, dag_id: str) -> None:
         """Puts the DAG's file first in line. Airflow before 2.10 cannot, and keeps to its interval."""

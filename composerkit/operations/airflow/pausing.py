@@ -3,10 +3,8 @@
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
-from composerkit.airflow.rest.records import REQUESTS_AT_ONCE
 from composerkit.core.errors import Failure
 from composerkit.core.findings import did_you_mean
-from composerkit.core.threads import run_all
 from composerkit.core.wording import counted, some
 from composerkit.operations.airflow.base import AirflowOperation
 from composerkit.operations.common.context import Context
@@ -44,6 +42,7 @@ class SetPaused(AirflowOperation[PausePlan, str]):
         return f"{self._verb.capitalize()} {counted(len(plan.dags), 'DAG')}"
 
     def apply(self, plan: PausePlan) -> str:
-        airflow = self.context.platform.airflow
-        run_all(lambda dag_id: airflow.set_paused(dag_id, self._paused), plan.dags, REQUESTS_AT_ONCE)
+        if gone := self.context.platform.airflow.set_all_paused(plan.dags, self._paused):
+            done = counted(len(plan.dags) - len(gone), "other DAG")
+            raise Failure(f"Airflow no longer has {some(gone, NAMED)}. {self._verb.capitalize()}d {done}.")
         return f"{self._verb.capitalize()}d {counted(len(plan.dags), 'DAG')}." if plan.dags else plan.summary

@@ -57,7 +57,7 @@ def pause_and_verify(up):
     site.airflow = up.api
     up.until(lambda: up.api.dag("consumer"))
     up.api.set_paused("consumer", False)
-    pausing.set_paused(up.api, ["answer", "deleted_meanwhile"], True)
+    assert up.api.set_all_paused(["answer", "deleted_meanwhile"], True) == ["deleted_meanwhile"]
     site.wait_for_tasks(LIMIT)
     assert pausing.active_in(up.api) == ["consumer"]
     assert [dag.dag_id for dag in pausing.dags_in(up.api) if pausing.follows_assets(dag)] == ["consumer"]
@@ -67,7 +67,7 @@ def pause_and_verify(up):
     with pytest.raises(Failure, match=r"does not import: broken.py \(ZeroDivisionError"):
         pausing.Verifier(site, up.ready["airflow"], dags, []).wait(LIMIT, for_dags=True)
     pausing.Verifier(site, up.ready["airflow"], dags, ["broken.py"]).wait(LIMIT, for_dags=True)
-    pausing.set_paused(up.api, ["answer"], False)
+    up.api.set_all_paused(["answer"], False)
 
 
 def dump(project):

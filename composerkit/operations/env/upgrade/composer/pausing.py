@@ -2,16 +2,13 @@
 
 import re
 from collections.abc import Collection, Iterable, Mapping
-from contextlib import suppress
 from datetime import UTC, datetime
 
 from composerkit.airflow.rest.client import AirflowApi
-from composerkit.airflow.rest.connection import Missing
 from composerkit.airflow.rest.parsing import ParseSnapshot, ParseWatcher, object_name
-from composerkit.airflow.rest.records import REQUESTS_AT_ONCE, DagInfo
+from composerkit.airflow.rest.records import DagInfo
 from composerkit.catalog.images import MONITORING_DAG_ID
 from composerkit.core.errors import Failure
-from composerkit.core.threads import run_all
 from composerkit.core.wording import duration, some
 from composerkit.operations.env.upgrade.plan import DueRun
 from composerkit.platforms.composer.platform import ComposerPlatform
@@ -38,14 +35,6 @@ def due_by(time: datetime, dags: Iterable[DagInfo]) -> list[DueRun]:
 def in_dags_folder(path: str) -> str:
     """A file as the record names it."""
     return object_name(path).removeprefix("dags/")
-
-
-def set_paused(airflow: AirflowApi, dag_ids: Collection[str], paused: bool) -> None:
-    def switch(dag_id: str) -> None:
-        with suppress(Missing):  # a DAG that was deleted meanwhile
-            airflow.set_paused(dag_id, paused)
-
-    run_all(switch, list(dag_ids), REQUESTS_AT_ONCE)
 
 
 class Verifier:

@@ -143,7 +143,7 @@ class ComposerRoute(ABC):
             if self._pools.is_holding and self._has_begun and not record.ending and "verify" not in record.done:
                 try:
                     self._pause()
-                    pausing.set_paused(self._platform.airflow, record.paused, True)
+                    self._platform.airflow.set_all_paused(record.paused, True)
                 except Failure as problem:
                     self._progress.warn(f"The DAGs could not be paused. {problem}")
             raise
@@ -201,7 +201,7 @@ class ComposerRoute(ABC):
             self._note(f"paused {count} for the upgrade to {record.to}")
             self._progress.note(f"Pausing {count}. If this is interrupted, run it again, or `{command} --abandon`.")
             first = [dag.dag_id for dag in dags if not (dag.paused or pausing.follows_assets(dag))]
-            pausing.set_paused(airflow, first, True)
+            airflow.set_all_paused(first, True)
 
     def _pause_again(self) -> None:
         self._record.done = [step for step in self._record.done if step not in ("pause", "drain")]
@@ -209,7 +209,7 @@ class ComposerRoute(ABC):
     def _drain(self) -> None:
         self._context.wait_for_tasks()
         if consumers := [dag for dag in pausing.active_in(self._platform.airflow) if dag in self._record.paused]:
-            pausing.set_paused(self._platform.airflow, consumers, True)
+            self._platform.airflow.set_all_paused(consumers, True)
             self._context.wait_for_tasks()
 
     def _verify(self, platform: ComposerPlatform, timeout: float) -> None:
@@ -222,8 +222,8 @@ class ComposerRoute(ABC):
             self._started = pausing.due_by(self._context.clock.now(), waiting)
             self._progress.note(f"Unpausing {counted(len(paused), 'DAG')} in {platform.env.name}")
             consumers = {dag.dag_id for dag in waiting if pausing.follows_assets(dag)}
-            pausing.set_paused(platform.airflow, consumers, False)
-            pausing.set_paused(platform.airflow, [dag for dag in paused if dag not in consumers], False)
+            platform.airflow.set_all_paused(consumers, False)
+            platform.airflow.set_all_paused([dag for dag in paused if dag not in consumers], False)
             self._unpaused = paused
 
     def _give_up(self) -> None:

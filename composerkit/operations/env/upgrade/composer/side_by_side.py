@@ -202,7 +202,7 @@ class SideBySide(ComposerRoute):
             self._progress.warn(
                 f"{some(active)} came up unpaused in {self._successor.name}, and may have run. Pausing."
             )
-            pausing.set_paused(self._new.platform.airflow, active, True)
+            self._new.platform.airflow.set_all_paused(active, True)
 
     def _cut_over(self) -> None:
         if active := pausing.active_in(self._platform.airflow):
@@ -220,7 +220,7 @@ class SideBySide(ComposerRoute):
 
     def _put_back(self) -> None:
         if self._successor.cut_over and "verify" in self._record.done:
-            pausing.set_paused(self._new.platform.airflow, self._record.paused, True)
+            self._new.platform.airflow.set_all_paused(self._record.paused, True)
 
     def _finish(self) -> UpgradeResult:
         name, new, to = self._env.name, self._successor.name, self._record.to
