@@ -215,6 +215,14 @@ def test_a_dag_file_stands_alone_unless_another_may_import_it(project, other, al
     assert _stand_alone(context.bucket, manifest, {"dags/b.py"}) == alone
 
 
+def test_a_deploy_that_rolls_itself_back_gives_the_warnings_of_that_rollback(project, airflow):
+    definition = (project.root / "environments/local.yaml").read_text() + "\nrequirements: requirements.txt"
+    project.write({"environments/local.yaml": definition, "requirements.txt": "humanize==4.9.0\n"})
+    project.write({"dags/b.py": dag("b") + BOOM})
+    said = project.run("deploy", "local", "--skip-deep-check", "--copy-delay", 0, exit_code=1).stderr
+    assert "The restored release had other requirements" in said
+
+
 def test_what_was_accepted_and_what_was_live_still_count_after_a_rollback(project, airflow):
     factory = "import airflow\n# DAG('made')\n"
     project.write({"dags/b.py": dag("b") + BOOM, "dags/factory.py": factory}).run("sync", "local")

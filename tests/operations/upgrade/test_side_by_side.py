@@ -43,6 +43,23 @@ def test_a_trial_and_then_the_cut_over(world, team, other, old, new, name):
     assert "in use" in team.upgrade(new, "--cut-over", exit_code=3).output
 
 
+def test_a_change_that_begins_just_before_the_new_environment_gets_its_overrides_is_waited_out(world, team):
+    def begin_another(what):
+        if PAUSED_AT_CREATION in what and what not in world.changes:
+            world.fake.held = True
+            world.fake.start(world.fake.environments["dev-af3"], "UPDATE")
+
+    def before(request):
+        world.fake.held = world.fake.held and "/operations/" not in request.path
+        note(request)
+
+    team.start_on(world, NEW)
+    note, world.fake.before, world.on_change = world.fake.before, before, begin_another
+    team.upgrade("3.3")
+    assert sum(PAUSED_AT_CREATION in what for what in world.changes) == 2
+    assert world.fake.entries("dev-af3", "overrides")[PAUSED_AT_CREATION] == "True"
+
+
 def test_a_retried_job_writes_the_new_definition_again(world, team):
     team.start_on(world, NEW)
     world.airflows["dev-af3"].stuck = {"sales"}

@@ -63,6 +63,7 @@ CASES = {
         {},
         "workloads resilience!",
     ),
+    "also where the live count is not given": ({"composer": {"resilience": "high"}}, {}, {}, "workloads resilience!"),
     "and halved after it": (
         {"composer": {"resilience": "standard", "workloads": {"scheduler": {"count": 1}}}},
         HIGH,
