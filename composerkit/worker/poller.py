@@ -12,7 +12,6 @@ from msgspec.structs import replace
 from composerkit.core.data.files import PRIVATE, write_atomically
 from composerkit.core.errors import Failure
 from composerkit.core.progress import SILENT, Progress
-from composerkit.releases.formats import layout
 from composerkit.releases.formats.manifest import Config
 from composerkit.releases.formats.state import State
 from composerkit.releases.journal import Journal
@@ -25,6 +24,7 @@ from composerkit.worker.trees.building import fill, has_room, seal
 from composerkit.worker.trees.contents import Contents, version_of
 from composerkit.worker.trees.folder import Folder
 from composerkit.worker.trees.holding import Choice, hold_back
+from composerkit.worker.trees.loading import packages_digest
 from composerkit.worker.trees.record import RECORD, TreeRecord, read_record, write_document
 from composerkit.worker.trees.succession import next_contents, require_a_release, salvaged, warn_of_kept
 from composerkit.worker.trees.tree import ReleaseTree, read_tree
@@ -73,7 +73,7 @@ class Poller:
         self._hook = Hook(self._options.hook, self._folder) if self._options.hook else None
         self._tree: ReleaseTree | None = None  # as last found sound
         self._next_check = 0.0
-        self._installed: str | None = None  # the digest of the requirements that this process has seen to
+        self._installed: tuple[str, Contents] | None = None  # what this process has seen to, with its digest
         self._holding: tuple[str, float, Choice] | None = None  # the live version, until when, and what is served
         self._heads = HeadFollower(self._journal)
         self._admit: Admit | None = None
@@ -150,8 +150,7 @@ class Poller:
         env_file = self._env_file(choice)
         switched = not (tree and tree.contents.version == contents.version and self._is_sound(tree, env_file))
         if tree and not switched:
-            packages = choice.working.digest_of(layout.REQUIREMENTS) if choice.stuck else tree.record.packages
-            self._install(folder.current, choice.working, packages)
+            self._install(folder.current, choice.working, tree, None if choice.stuck else tree.record.packages)
             if not self._tree:
                 if self._admit:  # a new process may be unable to run what the last one left
                     self._admit(folder.current, choice.working)
@@ -165,7 +164,8 @@ class Poller:
                         switched=False, declined=True, journal=journal, live=live, tree=tree, choice=before
                     )
                     return self._served
-                sealed = seal(draft, contents, tree, settings=_settings_token(config, env_file, tree))
+                packages, token = packages_digest(draft, contents.files), _settings_token(config, env_file, tree)
+                sealed = seal(draft, contents, tree, packages=packages, settings=token)
                 write_document(draft / RECORD, record := replace(sealed.record, held=choice.held))
                 folder.switch_to(draft, self._progress)
             tree = replace(sealed, path=folder.current, record=record)
@@ -225,7 +225,7 @@ class Poller:
         if env_file is not None:
             write_atomically(draft / settings.ENV_FILE, env_file, mode=PRIVATE)
         working = replace(choice, contents=contents).working
-        self._install(draft, working, working.digest_of(layout.REQUIREMENTS))
+        self._install(draft, working, previous)
         return contents, self._admit is None or self._admit(draft, working)
 
     def _nearby(self, previous: ReleaseTree | None) -> Iterator[ReleaseTree]:
@@ -233,14 +233,21 @@ class Poller:
             yield previous
         yield from filter(None, map(read_tree, self._folder.old_trees()))
 
-    def _install(self, tree: Path, contents: Contents, packages: str) -> None:
-        """Once in each process too: a new container has the old folder and none of the packages."""
-        if not self._options.install or packages == self._installed:
+    def _install(self, tree: Path, contents: Contents, previous: ReleaseTree | None, known: str | None = None) -> None:
+        """Once in each process too: a new container has the old folder and none of the packages.
+
+        `known` is the digest of the packages, where a record has it.
+        """
+        if not self._options.install:
+            return
+        packages = packages_digest(tree, contents.files) if known is None else known
+        installed, before = self._installed or (None, previous.contents if previous else contents)
+        if packages == installed:
             return
         from composerkit.worker.packages import install
 
-        changed = install(tree, contents, self._options.install, self._options.pip_conf)
-        self._installed = packages
+        changed = install(tree, contents, self._options.install, self._options.pip_conf, before=before)
+        self._installed = packages, contents
         if changed:
             self._progress.note(f"Installed the requirements of version {contents.version}.")
             if self._hook:

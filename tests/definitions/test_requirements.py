@@ -156,39 +156,6 @@ def test_any_text_gives_packages_that_read_back_the_same(pieces):
     assert parse_requirements("\n".join(name + rest for name, rest in packages.items())).packages == packages
 
 
-@pytest.mark.parametrize("only", [(), ("lib",)])
-@pytest.mark.parametrize(("line", "file"), [("./data/lib/team.zip", "team.zip"), ("./data/lib", "team/a.py")])
-def test_the_shipped_list_changes_with_the_files_that_it_names(project, line, file, only):
-    def shipped(files):
-        project.write(files).run("sync", "local", *only)
-        return (project.bucket / "requirements/analytics.txt").read_text()
-
-    base = "owner: analytics\nrequirements: r.txt\nsources: [{from: lib, to: data/lib}, {from: d, to: data}]"
-    project.write({"environments/base.yaml": base, "r.txt": line, f"lib/{file}": "1", "d/a-1.0.tar.gz": "1"})
-    project.run("sync", "local")
-    first = shipped({"d/a-1.0.tar.gz": "2"})
-    assert first.startswith(f"{line}\n")
-    assert first == shipped({"d/a-1.0.tar.gz": "3"}) != shipped({f"lib/{file}": "2"})
-
-
-def test_the_digest_is_of_the_release_also_after_a_partial_sync(project):
-    def shipped(files, *only):
-        project.write(files).run("sync", "local", *only)
-        return (project.bucket / "requirements/analytics.txt").read_text()
-
-    base = "owner: analytics\nrequirements: r.txt\nsources: [{from: lib, to: data/lib}]"
-    texts = [
-        shipped({"environments/base.yaml": base, "r.txt": "./data/lib", "lib/m.py": "1", "lib/n.py": "1"}),
-        shipped({"lib/n.py": None, "lib/o.py": "1"}),
-        shipped({"lib/m.py": "2", "lib/o.py": "2", "r.txt": "./data/lib\nunfinished==9"}, "lib/m.py"),
-        shipped({}, "lib/o.py"),
-        shipped({"lib/o.py": None}, "lib/o.py"),
-    ]
-    assert len(set(texts)) == len(texts)
-    assert "unfinished" not in texts[-1]
-    assert shipped({"r.txt": "./data/lib"}) == texts[-1]
-
-
 def test_a_partial_sync_leaves_no_requirement_without_its_file(project):
     base = "owner: analytics\nrequirements: r.txt\nsources: [{from: lib, to: data/lib}]"
     project.write({"environments/base.yaml": base, "r.txt": "./data/lib/a-1.whl", "lib/a-1.whl": "1"}).run(
@@ -198,7 +165,7 @@ def test_a_partial_sync_leaves_no_requirement_without_its_file(project):
     assert "would name ./data/lib/a-1.whl" in project.run("sync", "local", "lib", exit_code=3).stderr
     assert "would name ./data/lib/a-2.whl" in project.run("sync", "local", "r.txt", exit_code=3).stderr
     project.run("sync", "local", "lib", "r.txt")
-    assert (project.bucket / "requirements/analytics.txt").read_text().startswith("./data/lib/a-2.whl\n")
+    assert (project.bucket / "requirements/analytics.txt").read_text() == "./data/lib/a-2.whl"
     assert not project.json("sync", "local")["changes"]
 
 
@@ -211,3 +178,12 @@ def test_a_partial_sync_outlasts_a_lost_pack_of_the_requirements(project):
     pack.unlink()
     project.write({"dags/a.sql": "2"}).run("sync", "local", "dags/a.sql")
     assert (project.bucket / "dags/a.sql").read_text() == "2"
+
+
+def test_a_partial_sync_is_refused_if_the_requirements_are_lost_altogether(project):
+    project.write({"environments/base.yaml": "owner: analytics\nrequirements: r.txt", "r.txt": "rich"})
+    project.write({"dags/a.sql": "1"}).run("sync", "local")
+    for path in (*project.bucket.rglob("*.pack"), project.bucket / "requirements/analytics.txt"):
+        path.unlink()
+    project.write({"dags/a.sql": "2", "dags/b.sql": "1"})
+    assert "Name it too" in project.run("sync", "local", "dags/a.sql", exit_code=3).stderr

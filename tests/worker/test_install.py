@@ -7,6 +7,8 @@ import pytest
 
 from composerkit.airflow.venvs.uv import run_uv
 from composerkit.testing.emulator import free_port
+from composerkit.worker.nodes.overlay import Overlays
+from composerkit.worker.trees.tree import read_tree
 from tests.worker.support import deploy
 
 pytestmark = pytest.mark.slow
@@ -86,16 +88,22 @@ def test_a_shipped_wheel_is_installed_from_a_utf_16_list(project, worker, tmp_pa
     assert run_uv(["pip", "list", "--format", "freeze", "--python", python]).stdout.split() == ["tool==1"]
 
 
-def test_a_wheel_that_is_built_again_under_its_name_is_installed_again(project, worker, tmp_path, monkeypatch):
+@pytest.mark.parametrize("lines", ["./dags/tool-1-py3-none-any.whl", "--no-index\n-f ../dags\ntool==1"])
+def test_a_wheel_that_is_built_again_under_its_name_is_installed_again(project, worker, tmp_path, monkeypatch, lines):
     monkeypatch.setenv("UV_OFFLINE", "1")
     monkeypatch.setenv("UV_CACHE_DIR", str(tmp_path / "cache"))
-    project.write({"dags/a.txt": "", "r.txt": "./dags/tool-1-py3-none-any.whl"})
+    project.write({"dags/a.txt": "", "r.txt": lines})
     assert run_uv(["venv", "--python", sys.executable, tmp_path / "venv"]).returncode == 0
-    for text in ("# first", "# second"):
+    assert run_uv(["venv", "--python", sys.executable, tmp_path / "bare"]).returncode == 0
+    overlays = Overlays(tmp_path / "overlays", tmp_path / "bare/bin/python", None)
+    for text in ("# first", "# second", "# first"):
         make_wheel(project.root / "dags", "tool", 1, files={"tool.py": text})
         deploy(project, {"environments/base.yaml": "owner: analytics\nrequirements: r.txt"})
         worker.pull("--install", tmp_path / "venv/bin/python")
         assert next(tmp_path.glob("venv/lib/*/site-packages/tool.py")).read_text() == text
+        tree = read_tree(worker.current)
+        overlay = overlays.ensure(tree.path, tree.contents, None)
+        assert (overlay / "site-packages/tool.py").read_text() == text
 
 
 @pytest.mark.parametrize("line", ["team @ {}/${{INDEX_TOKEN}}/team-1-py3-none-any.whl", "-i ${{INDEX}}\nteam", "team"])

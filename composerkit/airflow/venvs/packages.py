@@ -89,6 +89,7 @@ class Recipe(Struct, frozen=True, kw_only=True):
     pins: dict[str, str] = {}  # the image's versions, which stay wherever the requirements allow
     preinstalled: tuple[str, ...] = ()  # the pinned packages to install though nothing requires them
     requirements: tuple[str, ...] = ()
+    local: dict[str, str] = {}  # the digests of the archives and folders that they name
 
     @property
     def fits_toolkit(self) -> bool:

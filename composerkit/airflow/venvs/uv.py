@@ -6,13 +6,15 @@ import re
 import shutil
 import subprocess
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from msgspec import Struct
 
 from composerkit.catalog.images import package_name
 from composerkit.core.errors import Failure
 from composerkit.core.redacting import Redactor
+
+_ARCHIVE = re.compile(r"([a-z0-9]+(?:[._-][a-z0-9]+)*?)-\d.*\.(?:whl|zip|gz|tgz|bz2)", re.IGNORECASE | re.ASCII)
 
 
 class Pin(Struct, frozen=True):
@@ -85,6 +87,20 @@ def run_uv(
 def compile_arguments(wanted: Path, picked: Path) -> list[str | Path]:
     """uv keeps the versions that `picked` holds wherever they fit, as pip keeps what an image has installed."""
     return ["compile", wanted, "--output-file", picked, "--no-header", "--annotation-style", "line"]
+
+
+def packages_in(archives: Iterable[str]) -> list[str]:
+    """By the file names of those that are wheels or source archives."""
+    found = (_ARCHIVE.fullmatch(PurePath(archive).name) for archive in archives)
+    return sorted({package_name(match[1]) for match in found if match})
+
+
+def from_their_files(packages: Iterable[str]) -> list[str]:
+    """uv keeps what it has of an archive with the same name, and of a folder with the same pyproject.toml.
+
+    It refuses `--refresh-package` under UV_OFFLINE, and this flag does as much.
+    """
+    return [f"--reinstall-package={name}" for name in packages]
 
 
 def pins_in(picked: str) -> dict[str, Pin]:

@@ -14,7 +14,15 @@ from filelock import FileLock, Timeout
 
 from composerkit.airflow.settings import put_first, without_airflow
 from composerkit.airflow.venvs.packages import IMAGE_EXTRAS, TOOLKIT, Recipe, cut_off
-from composerkit.airflow.venvs.uv import Pin, compile_arguments, index_environ, pins_in, run_uv
+from composerkit.airflow.venvs.uv import (
+    Pin,
+    compile_arguments,
+    from_their_files,
+    index_environ,
+    packages_in,
+    pins_in,
+    run_uv,
+)
 from composerkit.catalog.images import pin_lines
 from composerkit.core.data.cache import cache_folder
 from composerkit.core.data.files import write_lines
@@ -115,12 +123,11 @@ def _build(venv: Venv, recipe: Recipe, progress: Progress, pip_conf: Path | None
         resolved = pins_in(text)
         lines = [line.partition("# via ")[0].strip() for line in text.splitlines()]
         optional = {name: recipe.pins[name] for name in recipe.preinstalled if name not in resolved}
-        # uv would take its last build of a folder, unless pyproject.toml has changed.
-        rebuilt = [f"--refresh-package={name}" for name, pin in resolved.items() if pin.version.startswith("file:")]
+        own = [*packages_in(recipe.local), *(name for name, pin in resolved.items() if pin.version.startswith("file:"))]
         while True:
             write_lines(picked, [*lines, *pin_lines(optional)])
             try:
-                uv("install", "--no-deps", "--requirements", picked, *rebuilt)
+                uv("install", "--no-deps", "--requirements", picked, *from_their_files(own))
                 break
             except Failure as failure:
                 # A live image's list also has packages that are on no index.

@@ -4,7 +4,7 @@ import hashlib
 import json
 import posixpath
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -12,12 +12,9 @@ from composerkit.core.data.names import is_under
 from composerkit.core.findings import Finding, Location, error, warning
 from composerkit.definitions.model import Environment
 from composerkit.definitions.requirements.lines import ARCHIVES, RequirementLine, decode, logical_lines
-from composerkit.sources.content import content_of
-from composerkit.sources.model import Content, Source
+from composerkit.sources.model import Source
 from composerkit.sources.scan import scan, select
 
-_DIGEST = "# The digest of the files named above, added by composerkit: "
-DIGEST_SIZE = len(_DIGEST) + 64 + 2  # what `with_digest` adds: a line, and a line end on each side
 _RULE = "unsupported-requirement"
 _PLACE_OPTIONS = ("--find-links", "--index-url", "--extra-index-url", "--requirement", "--constraint")
 _SOURCE_FOLDER = Source(path=".", to="data", exclude=("/build/", "*.egg-info/"))  # less what installing it leaves
@@ -71,42 +68,35 @@ def on_this_machine(lines: Iterable[str], find: Callable[[str], Path | None]) ->
     return located
 
 
-def local_digests(lines: Iterable[str], root: Path) -> Iterator[str]:
-    """A comment for each archive or source folder on this machine that the lines name, so that an edit changes them."""
+def local_digests(lines: Iterable[str], root: Path) -> dict[str, str]:
+    """Of each archive or source folder on this machine that the lines name, by its path."""
+    digests = {}
     for line in (RequirementLine(text, Location("")) for text in lines):
         if not (path := _path_in(line)):
             continue
         place = root / unquote(path)
         if place.is_dir() and not line.option[0]:
-            yield _digest_line({name: file.content for name, file in scan(place, [_SOURCE_FOLDER]).files.items()})
+            listing = {name: file.content.sha256 for name, file in scan(place, [_SOURCE_FOLDER]).files.items()}
+            digests[path] = hashlib.sha256(json.dumps(listing, sort_keys=True).encode()).hexdigest()
             continue
-        for file in sorted(place.iterdir()) if place.is_dir() else [place]:
-            if file.name.lower().endswith(ARCHIVES) and file.is_file():
-                yield _digest_line({file.name: content_of(file.read_bytes())})
+        files = {f"{path}/{file.name}": file for file in place.iterdir()} if place.is_dir() else {path: place}
+        for name, file in files.items():
+            if name.lower().endswith(ARCHIVES) and file.is_file():
+                digests[name] = hashlib.sha256(file.read_bytes()).hexdigest()
+    return digests
 
 
 def objects_named(lines: Iterable[RequirementLine], names: Collection[str]) -> list[str]:
     """Those of a release's objects that the lines name by their path, or by that of a folder."""
-    places = {_object_name(line, path) for line in lines if (path := _path_in(line))}
-    return sorted({name for place in places for name in names if is_under(name, place)})
+    places = {(_object_name(line, path), line.option[0]) for line in lines if (path := _path_in(line))}
+    found = ((name, option) for place, option in places for name in names if is_under(name, place))
+    return sorted({name for name, option in found if option != "--find-links" or name.lower().endswith(ARCHIVES)})
 
 
 def lost_paths(text: bytes, before: Collection[str], after: Collection[str]) -> list[str]:
     """The lines whose path names objects among `before`, and none among `after`."""
     lines = logical_lines(decode(text), "")
     return [line.text for line in lines if objects_named([line], before) and not objects_named([line], after)]
-
-
-def with_digest(text: bytes, files: Mapping[str, Content]) -> bytes:
-    """Workers install when a release's requirements change, so these end with a digest of the files that they name."""
-    text = text.partition(f"\n{_DIGEST}".encode())[0]
-    named = {name: files[name] for name in objects_named(logical_lines(decode(text), ""), files)}
-    return text + f"\n{_digest_line(named)}\n".encode() if named else text
-
-
-def _digest_line(files: Mapping[str, Content]) -> str:
-    listing = json.dumps({name: content.sha256 for name, content in files.items()}, sort_keys=True)
-    return _DIGEST + hashlib.sha256(listing.encode()).hexdigest()
 
 
 def _path_in(line: RequirementLine) -> str | None:

@@ -108,7 +108,8 @@ def recipe_for(
         extras=extras,
         pins=pins,
         preinstalled=preinstalled,
-        requirements=(*requirements, *local_digests(requirements, env.root)),
+        requirements=tuple(requirements),
+        local=local_digests(requirements, env.root),
     )
 
 

@@ -8,11 +8,9 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from composerkit.checks.definitions.ignored_values import requirements_to_ship
 from composerkit.core.threads import background
 from composerkit.core.wording import some
 from composerkit.definitions.model import Environment
-from composerkit.definitions.requirements.paths import DIGEST_SIZE, with_digest
 from composerkit.releases.formats.layout import requirements_name
 from composerkit.releases.formats.manifest import Config, FileVersion, Lineage, Manifest, Work
 from composerkit.releases.formats.state import Origin, Owner
@@ -49,8 +47,6 @@ def undone_by(
     others = [work for work in others if work.dirty or not origin.contains(work.commit)]
     if not others:
         return []
-    if _differs_only_in_digest(env, live):
-        touched.discard(requirements_name(env.owner))
     tips = _tips(env.root, origin)
     others = [work for work in others if work.dirty or not any(is_ancestor(env.root, work.commit, t) for t in tips)]
     merged = _committed(env, live, tips, {name for work in others for name in touched.intersection(work.files)})
@@ -118,13 +114,6 @@ def _differs(live: Manifest, name: str, sha256: str) -> bool:
     return name not in live.files or live.files[name].content.sha256 != sha256
 
 
-def _differs_only_in_digest(env: Environment, live: Manifest) -> bool:
-    """Whether the live requirements have this project's lines. The files that they name speak for themselves."""
-    text = requirements_to_ship(env) or b""
-    data = with_digest(text, {name: file.content for name, file in live.files.items()})
-    return data != text and not _differs(live, requirements_name(env.owner), hashlib.sha256(data).hexdigest())
-
-
 def _as_written(env: Environment, settings: Mapping[str, tuple[str, ...]], config: Config) -> dict[str, FileVersion]:
     """Those that have a value, and that stand in a file which git has and so could merge."""
     values = config.by_keys()
@@ -159,15 +148,10 @@ def _committed(env: Environment, live: Manifest, tips: list[str], names: Collect
     """The live objects among these whose bytes the history of these commits holds, in the same place."""
     places = {path: name for name in names if name in live.files for path in _places(env, name)}
     sizes: Mapping[str, int] = {path: live.files[name].content.size for path, name in places.items()}
-    versions = list(past_versions(env.root, tips, sizes))
-    # Requirements may have shipped with a digest, which no commit has.
-    if shorter := {
-        path: size - DIGEST_SIZE for path, size in sizes.items() if places[path] == requirements_name(env.owner)
-    }:
-        contents = {name: file.content for name, file in live.files.items()}
-        versions += [(path, with_digest(data, contents)) for path, data in past_versions(env.root, tips, shorter)]
     return {
-        places[path] for path, data in versions if not _differs(live, places[path], hashlib.sha256(data).hexdigest())
+        places[path]
+        for path, data in past_versions(env.root, tips, sizes)
+        if not _differs(live, places[path], hashlib.sha256(data).hexdigest())
     }
 
 

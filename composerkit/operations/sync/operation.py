@@ -19,7 +19,6 @@ from composerkit.core.findings import Finding, error
 from composerkit.core.threads import background
 from composerkit.definitions.model import Environment
 from composerkit.definitions.reading.nodes import relative_name
-from composerkit.definitions.requirements.paths import with_digest
 from composerkit.operations.common.context import Context
 from composerkit.operations.common.provenance import Provenance, is_definition, read_commit
 from composerkit.operations.common.publish import Publish, ReleasePlan
@@ -198,7 +197,6 @@ def with_requirements(env: Environment, tree: Tree) -> dict[str, SourceFile]:
     files = dict(tree.files)
     if env.requirements and (data := requirements_to_ship(env)) is not None:
         relative = relative_name(env.requirements, env.root)
-        data = with_digest(data, {name: file.content for name, file in files.items()})
         files[layout.requirements_name(env.owner)] = held_file(relative, data, env.requirements)
     return files
 

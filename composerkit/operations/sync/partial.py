@@ -10,7 +10,7 @@ from composerkit.core.data.names import is_under
 from composerkit.core.errors import WrongUsage
 from composerkit.core.findings import Finding
 from composerkit.core.wording import some
-from composerkit.definitions.requirements.paths import lost_paths, with_digest
+from composerkit.definitions.requirements.paths import lost_paths
 from composerkit.operations.common.context import Context
 from composerkit.operations.common.guards import refusal
 from composerkit.operations.common.publish import ReleasePlan
@@ -23,7 +23,7 @@ from composerkit.releases.packs.spool import Spool
 from composerkit.releases.packs.unpacking import read_files, unpack_into
 from composerkit.releases.planning.plan import WantedFiles
 from composerkit.releases.view import BucketView
-from composerkit.sources.content import content_of, held_file
+from composerkit.storage.base import NotFound
 
 
 class PartialSync(Sync):
@@ -62,9 +62,10 @@ class PartialSync(Sync):
         everything = super().wanted(view)
         files = {name: file for name, file in live.files.items() if name not in named}
         files |= {name: file for name, file in everything.files.items() if name in named}
+        self._require_named_files(view, files, named)
         return replace(
             everything,
-            files=files | self._requirements_for(view, files, named),
+            files=files,
             dags={key: dag for key, dag in live.dags.items() if dag.file not in named}
             | {key: dag for key, dag in everything.dags.items() if dag.file in named},
             config=live.config,
@@ -73,24 +74,23 @@ class PartialSync(Sync):
             partial=True,
         )
 
-    def _requirements_for(self, view: BucketView, files: dict[str, File], named: set[str]) -> dict[str, File]:
-        """With the digest of this release's packages, which may be neither the live ones nor the project's."""
-        if (name := requirements_name(self.context.env.owner)) not in files:
-            return {}
+    def _require_named_files(self, view: BucketView, files: dict[str, File], named: set[str]) -> None:
+        """The requirements may name a file by its path, and only one of the two may be among the paths."""
+        name, everything = requirements_name(self.context.env.owner), self._live.union(self.files)
+        if name not in files or everything == files.keys():
+            return
         if name in named:
             text = self.files[name].read()
-        elif view.is_lost(files[name]):
-            text = self.bucket.store.read_bytes(name)
-        else:
+        elif not view.is_lost(files[name]):
             text = read_files(self.bucket.store, {name: files[name]})[name]
-        if lost := lost_paths(text, self._live.union(self.files), files):
+        else:
+            try:
+                text = self.bucket.store.read_bytes(name)
+            except NotFound:
+                return  # it is refused as drift
+        if lost := lost_paths(text, everything, files):
             message = f"the requirements would name {some(lost)}, which the release would lack. Sync the two together."
             raise refusal("partial-base", message)
-        data = with_digest(text, {each: file.content for each, file in files.items()})
-        if (content := content_of(data)) == files[name].content:
-            return {}
-        self.files[name] = held_file(self.files[name].relative if name in self.files else name, data)
-        return {name: replace(files[name], content=content, place=None)}
 
     def _shipped_from(self, path: str) -> set[str]:
         return {name for name, file in self.files.items() if _is_at(file.relative, path)}

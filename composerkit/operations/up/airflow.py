@@ -32,6 +32,7 @@ from composerkit.worker.nodes.keeper import Keeper, Loaded, Processes
 from composerkit.worker.poller import Poller, PollerOptions, Served
 from composerkit.worker.settings import merge
 from composerkit.worker.trees.contents import Contents
+from composerkit.worker.trees.loading import plugins_digest
 
 CLOUD_LOGGING = "google-cloud-logging>=3.11"
 RETRY_SECONDS = 60  # for a release that failed, while the bucket stays as it is
@@ -145,7 +146,7 @@ class LocalAirflow(Processes):
         self._recipe = recipe
         # References stay unresolved, since `running.json` holds these.
         return Loaded(
-            plugins=contents.digest_of("plugins/"), packages=venv.path, settings=self._wiring.defaults() | settings
+            plugins=plugins_digest(contents.files), packages=venv.path, settings=self._wiring.defaults() | settings
         )
 
     def start(self, loaded: Loaded, served: Served) -> None:

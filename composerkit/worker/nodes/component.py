@@ -25,6 +25,7 @@ from composerkit.worker.nodes.overlay import Overlays, overlay_environ
 from composerkit.worker.poller import Served
 from composerkit.worker.trees.contents import Contents
 from composerkit.worker.trees.folder import Folder
+from composerkit.worker.trees.loading import plugins_digest
 
 _ROLES = re.compile(r"(?<![\w/.-])(scheduler|worker|triggerer|dag-processor|api-server|webserver|flower)(?![\w/.-])")
 _PROBATION = 12  # times `settle`: a failure that soon after a restart is still laid to the release
@@ -72,7 +73,7 @@ class Component(Processes):
     def prepare(self, tree: Path, contents: Contents) -> Loaded:
         values = settings.values_in((tree / settings.ENV_FILE).read_bytes())
         packages = self._overlays.ensure(tree, contents, self._loaded.packages if self._loaded else None)
-        return Loaded(plugins=contents.digest_of("plugins/"), packages=packages, settings=values)
+        return Loaded(plugins=plugins_digest(contents.files), packages=packages, settings=values)
 
     def become(self, served: Served) -> NoReturn:
         environ = self._environ(self.prepare(served.tree.path, served.choice.working))

@@ -2,16 +2,17 @@
 
 import os
 from contextlib import suppress
+from pathlib import Path
 
 from composerkit.core.errors import Failure
 from composerkit.core.progress import Progress
-from composerkit.releases.formats import layout
 from composerkit.worker.nodes.component import Component
 from composerkit.worker.nodes.keeper import Keeper, changed_parts
 from composerkit.worker.nodes.reports import Reporter
 from composerkit.worker.nodes.turns import Turns
 from composerkit.worker.poller import Poller, Served
 from composerkit.worker.trees.contents import OwnerRelease
+from composerkit.worker.trees.loading import packages_digest, plugins_digest
 from composerkit.worker.trees.tree import ReleaseTree
 
 
@@ -50,11 +51,12 @@ class WorkerNode:
             self._runs = self._runs or served.tree
             if not (restart_for := changed_parts(self._runs.record, served.record)):
                 self._runs = served.tree
-            old = self._runs.contents.parts
+            tree, old = served.tree.path, self._runs.contents.parts
             runs = self._runs.record.releases | {
                 owner: part.number
                 for owner, part in served.tree.contents.parts.items()
-                if not restart_for or _read_at_start(part) == _read_at_start(old.get(owner, OwnerRelease(0, "", {})))
+                if not restart_for
+                or _read_at_start(tree, part) == _read_at_start(tree, old.get(owner, OwnerRelease(0, "", {})))
             }
         self.reporter.update(state="running", runs=runs, restart_for=restart_for, error=error, **self._folder_facts())
 
@@ -120,6 +122,5 @@ class ComponentNode(WorkerNode):
         )
 
 
-def _read_at_start(part: OwnerRelease) -> object:
-    prefixes = ("plugins/", layout.REQUIREMENTS)
-    return part.config, {name: file.content for name, file in part.files.items() if name.startswith(prefixes)}
+def _read_at_start(tree: Path, part: OwnerRelease) -> object:
+    return part.config, plugins_digest(part.files), packages_digest(tree, part.files)

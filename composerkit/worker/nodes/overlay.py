@@ -9,9 +9,9 @@ from pathlib import Path
 
 from composerkit.airflow.settings import put_first
 from composerkit.core.errors import Failure
-from composerkit.releases.formats import layout
 from composerkit.worker.trees.contents import Contents, digest
 from composerkit.worker.trees.folder import OLD_TREES_LAST
+from composerkit.worker.trees.loading import packages_digest
 from composerkit.worker.trees.system import locked, remove
 
 _STAND_IN = "STAND-IN"
@@ -48,7 +48,7 @@ class Overlays:
 
     def ensure(self, tree: Path, contents: Contents, in_use: Path | None) -> Path | None:
         """None for a release without requirements."""
-        if not (requirements := contents.digest_of(layout.REQUIREMENTS)):
+        if not (requirements := packages_digest(tree, contents.files)):
             return None
         if (known := self._known.get(requirements)) and known.exists():
             known.touch()

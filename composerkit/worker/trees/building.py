@@ -18,13 +18,14 @@ from msgspec.structs import replace
 from composerkit.core.data.files import PRIVATE, write_atomically
 from composerkit.core.errors import Failure
 from composerkit.core.threads import background
-from composerkit.releases.formats import codec, layout
+from composerkit.releases.formats import codec
 from composerkit.releases.formats.manifest import Config, File
 from composerkit.releases.packs.unpacking import unpack
 from composerkit.sources.content import Differs
 from composerkit.sources.model import Content
 from composerkit.storage.base import Store
 from composerkit.worker.trees.contents import Contents
+from composerkit.worker.trees.loading import plugins_digest
 from composerkit.worker.trees.record import RECORD, TreeRecord, write_document
 from composerkit.worker.trees.tree import CHANGED_LATER, CONTENTS, SECOND, ReleaseTree, verified_chunks
 from composerkit.worker.trees.validate import folders_of, megabytes, size_of
@@ -121,7 +122,9 @@ def _write(descriptor: int, chunks: Iterable[bytes]) -> None:
         os.close(descriptor)
 
 
-def seal(path: Path, contents: Contents, previous: ReleaseTree | None, *, settings: str | None = None) -> ReleaseTree:
+def seal(
+    path: Path, contents: Contents, previous: ReleaseTree | None, *, packages: str = "", settings: str | None = None
+) -> ReleaseTree:
     """Date the files and write the record. Only a tree with a token for its `settings` keeps them, in private.
 
     Every file gets a new time, which makes Airflow parse it again at once. Bytecode is matched to its source by size
@@ -147,8 +150,8 @@ def seal(path: Path, contents: Contents, previous: ReleaseTree | None, *, settin
         kept=sorted(contents.kept_parts()),
         files=len(files),
         stamp=stamp,
-        plugins=contents.digest_of("plugins/"),
-        packages=contents.digest_of(layout.REQUIREMENTS),
+        plugins=plugins_digest(files),
+        packages=packages,
         settings=settings or "",
     )
     write_document(path / RECORD, record)

@@ -57,10 +57,6 @@ class Contents(Struct, frozen=True, kw_only=True, dict=True):
     def kept_parts(self) -> dict[str, OwnerRelease]:
         return {owner: part for owner, part in self.parts.items() if part.kept}
 
-    def digest_of(self, prefix: str) -> str:
-        chosen = {name: (f.content.sha256, f.executable) for name, f in self.files.items() if name.startswith(prefix)}
-        return digest(chosen)
-
 
 def digest(values: Mapping[str, object]) -> str:
     """Empty for no values."""

@@ -25,6 +25,7 @@ from composerkit.worker.nodes.node import ComponentNode, WorkerNode
 from composerkit.worker.nodes.reports import NODES, NodeReport, Reporter, read_reports
 from composerkit.worker.nodes.turns import Turns
 from composerkit.worker.poller import Poller, PollerOptions
+from composerkit.worker.trees.loading import plugins_digest
 from tests.support.clock import FastClock, StoppedClock
 from tests.worker.support import deploy
 
@@ -69,7 +70,7 @@ class Simulated(Processes):
         self.starts = 0
 
     def prepare(self, tree, contents):
-        return Loaded(plugins=contents.digest_of("plugins/"), packages=None, settings={})
+        return Loaded(plugins=plugins_digest(contents.files), packages=None, settings={})
 
     def start(self, loaded, served):
         self.starts += 1

@@ -47,7 +47,7 @@ def both(project, other, worker):
 
 @pytest.mark.parametrize("fault", [unset_reference, lost_pack, damaged_manifest, failing_requirements])
 def test_only_that_owner_waits_on_an_old_worker_and_a_fresh_one(project, other, worker, both, fault, monkeypatch):
-    def install(tree, contents, *_):
+    def install(tree, contents, *_, **__):
         if "requirements/billing.txt" in contents.files:
             raise Failure("no such package")
 
