@@ -6,28 +6,23 @@ from typing import Literal
 
 from msgspec import Struct
 
-from composerkit.airflow.settings import Overrides, option_variable, variable_variable
+from composerkit.airflow.settings import Keys, Overrides, assignments, variable_of
 
 LONGEST_ASSIGNMENT = 131_071  # bytes of NAME=value; with more, Linux starts no program
 LARGEST_ENVIRON = 1_500_000  # Linux usually allows 2 MiB in all, and the machine has variables of its own
 
-Keys = tuple[str, ...]
 Cause = Literal["name", "nul", "size", "merged", "total"]
 
 
 class Loss(Struct, frozen=True):
     cause: Cause
-    keys: Keys  # of the setting in a definition
+    keys: Keys
     variable: str
     reason: str  # never quotes the value
 
 
 def losses(overrides: Overrides, env: Mapping[str, str], variables: Mapping[str, str]) -> Iterator[Loss]:
-    """The settings come in the order of `airflow_environ`, where the last of a name prevails."""
-    settings: list[tuple[Keys, str, str]] = [(("env", name), name, value) for name, value in env.items()]
-    settings += [(("variables", key), variable_variable(key), value) for key, value in variables.items()]
-    for section, options in overrides.items():
-        settings += [(("overrides", section, key), option_variable(section, key), options[key]) for key in options]
+    settings = [(keys, variable_of(keys), value) for keys, value in assignments(overrides, env, variables)]
     standing = {name: (keys, value) for keys, name, value in settings}
     room = LARGEST_ENVIRON
     for keys, name, value in settings:

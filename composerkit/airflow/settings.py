@@ -3,11 +3,13 @@
 import json
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import Protocol
 
 Overrides = Mapping[str, Mapping[str, str]]
+Keys = tuple[str, ...]  # of a setting in a definition
 
 GOOGLE_CONNECTION = "google_cloud_default"  # every Composer environment starts with it
 # Google's hooks fail on this key file. Without one they would take this machine's credentials to any project.
@@ -15,6 +17,7 @@ NO_KEY = f"/no-credentials/edit-the-connection-{GOOGLE_CONNECTION}.json"
 GOOGLE_WITHOUT_KEY = json.dumps({"conn_type": "google_cloud_platform", "extra": {"key_path": NO_KEY}})
 LOG_READER = "composerkit.logs.airflow_ui.LOGGING_CONFIG"
 PASSWORD_OR_SESSION = "airflow.api.auth.backend.basic_auth,airflow.api.auth.backend.session"  # for Airflow 2's API
+QUIET_START = {"AIRFLOW__METRICS__TIMER_UNIT_CONSISTENCY": "True"}  # or each process of Airflow 2.11 warns twice
 _COMPOSER_DAGS = "/home/airflow/gcs/dags"
 _NO_PROJECT = "local"  # too short for a project's id
 _NO_BUCKET = "local.invalid"  # a name with a dot takes the domain's owner, and this domain can have none
@@ -25,6 +28,20 @@ _REACH_OUT = """
     SCHEDULER__STATSD* TRACES__* SENTRY__* OPENLINEAGE__* LINEAGE__* ELASTICSEARCH* OPENSEARCH* *__XCOM_BACKEND*
     COMMON_IO__* STATE_STORE__BACKEND* LOGGING__REMOTE_*
 """
+# Any Airflow on this machine has a database, keys and folders of its own, and lacks the real servers' classes.
+# The end is open because of the `_cmd` and `_secret` forms.
+_WIRING = """
+    DATABASE__* *_SQL_ALCHEMY_CONN* CORE__SQL_ALCHEMY* *_FERNET_KEY* *_HOSTNAME_CALLABLE *_BUNDLE_CONFIG_LIST
+    LOGGING__LOGGING_CONFIG_CLASS
+"""
+
+
+class Configured(Protocol):
+    @property
+    def overrides(self) -> Overrides: ...
+
+    @property
+    def env(self) -> Mapping[str, str]: ...
 
 
 def is_true(value: str) -> bool:
@@ -34,6 +51,11 @@ def is_true(value: str) -> bool:
 
 def option_variable(section: str, option: str) -> str:
     return f"AIRFLOW__{section.replace('.', '_').upper()}__{option.upper()}"
+
+
+def option_value(settings: Configured, section: str, option: str) -> str | None:
+    """Its override, or else its variable under `env`."""
+    return settings.overrides.get(section, {}).get(option, settings.env.get(option_variable(section, option)))
 
 
 def variable_variable(key: str) -> str:
@@ -51,24 +73,26 @@ def option_of(variable: str) -> str | None:
     return f"{found[1]}.{found[2]}" if found else None
 
 
-def variable_of(keys: tuple[str, ...]) -> str:
+def variable_of(keys: Keys) -> str:
     """For the keys of an override, an `env` value or a Variable in a definition."""
     if keys[0] == "overrides":
         return option_variable(*keys[1:])
     return variable_variable(keys[1]) if keys[0] == "variables" else keys[1]
 
 
+def assignments(
+    overrides: Overrides, env: Mapping[str, str], variables: Mapping[str, str]
+) -> Iterator[tuple[Keys, str]]:
+    """Each setting with its value. Of those that set one variable the last prevails, so an override wins over `env`."""
+    yield from ((("env", name), value) for name, value in env.items())
+    yield from ((("variables", key), value) for key, value in variables.items())
+    for section, options in overrides.items():
+        yield from ((("overrides", section, option), value) for option, value in options.items())
+
+
 def airflow_environ(overrides: Overrides, env: Mapping[str, str], variables: Mapping[str, str]) -> dict[str, str]:
-    """Values pass unchanged, so resolve `${env:NAME}` references before or after. An override wins over `env`."""
-    return {
-        **env,
-        **{variable_variable(key): value for key, value in variables.items()},
-        **{
-            option_variable(section, option): value
-            for section, options in overrides.items()
-            for option, value in options.items()
-        },
-    }
+    """Values pass unchanged, so resolve `${env:NAME}` references before or after."""
+    return {variable_of(keys): value for keys, value in assignments(overrides, env, variables)}
 
 
 def composer_environ(name: str, project: str | None = None, location: str = "local") -> dict[str, str]:
@@ -83,9 +107,14 @@ def composer_environ(name: str, project: str | None = None, location: str = "loc
     }
 
 
+def folder_options(tree: Path) -> dict[str, str]:
+    """Those of the section `core`, for a tree that is laid out like the bucket."""
+    return {"dags_folder": str(tree / "dags"), "plugins_folder": str(tree / "plugins")}
+
+
 def folder_environ(home: Path, tree: Path, settings: Mapping[str, str]) -> dict[str, str]:
     """Points Airflow, and Composer's variable if `settings` have it, at a tree that is laid out like the bucket."""
-    core = {"dags_folder": str(tree / "dags"), "plugins_folder": str(tree / "plugins"), "load_examples": "False"}
+    core = folder_options(tree) | {"load_examples": "False"}
     # Airflow forks, and macOS aborts a forked child that touches its system frameworks.
     environ = {"AIRFLOW_HOME": str(home), "OBJC_DISABLE_INITIALIZE_FORK_SAFETY": "YES"}
     if settings.get("DAGS_FOLDER") == _COMPOSER_DAGS:
@@ -101,6 +130,11 @@ def is_option_in(name: str, patterns: str) -> bool:
 def reaches_out(name: str) -> bool:
     """Whether the variable is an option that neither a rehearsal nor the deep check may apply."""
     return is_option_in(name, _REACH_OUT)
+
+
+def is_wiring(name: str) -> bool:
+    """Whether the variable is one that no definition sets for an Airflow on this machine."""
+    return name == "AIRFLOW_CONFIG" or is_option_in(name, _WIRING)
 
 
 def env_lines(values: Mapping[str, str]) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from composerkit.core.data.names import IMPORT_FOLDERS, tails_from
+from composerkit.core.data.names import IMPORT_FOLDERS, name_in_bucket
 from composerkit.core.wording import without_colours
 
 _ENTRY = re.compile(r"^(?=\[?[12]\d{3}-\d\d-\d\d[T ]\d\d:)", re.MULTILINE)
@@ -43,14 +43,14 @@ class Cause(Struct, frozen=True):
         return [*place, *source, *self.error.splitlines()]
 
 
-def entries_of(log: str) -> list[str]:
+def _entries_of(log: str) -> list[str]:
     """Each line that begins with a time, with the lines that follow it."""
     return [entry.rstrip() for entry in _ENTRY.split(without_colours(log).replace("\r\n", "\n")) if entry.strip()]
 
 
 def cause_in(text: str, names: Collection[str] = ()) -> Cause | None:
     """A frame's file is an object name. `names` settle which, where a path has several folders called `dags`."""
-    entries = entries_of(text)
+    entries = _entries_of(text)
     # A log may also hold exceptions that the task handled, and those of its callbacks.
     fatal = [entry for entry in entries if _TASK_FAILED in entry.partition("\n")[0]]
     errors = [entry for entry in entries if _ERROR_HEADING.match(entry)]
@@ -77,12 +77,17 @@ def import_cause(text: str, names: Collection[str] = ()) -> Cause:
 def _own_name(path: str, names: Collection[str]) -> str | None:
     if "/site-packages/" in path or "/dist-packages/" in path:
         return None
-    tails = tails_from(path, IMPORT_FOLDERS)
-    return next((name for name in tails if name in names), tails[-1] if tails else None)
+    return name_in_bucket(path, IMPORT_FOLDERS, names)
 
 
 def as_text(value: object) -> str:
     return value if isinstance(value, str) else msgspec.json.encode(value).decode()
+
+
+def take_traceback(fields: dict[str, Any]) -> str:
+    """Takes the exceptions out of one of Airflow 3's JSON entries, and gives the lines to add to its text."""
+    exceptions = fields.pop("error_detail", None) or fields.pop("exception", None)
+    return f"\n{traceback_text(exceptions)}" if exceptions else ""
 
 
 def traceback_text(exceptions: Any) -> str:

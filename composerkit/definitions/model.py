@@ -10,8 +10,10 @@ from typing import Annotated, Literal
 from msgspec import Struct, field
 
 from composerkit.catalog import Target, target_of
+from composerkit.core.data.files import OWN_FOLDER
 from composerkit.core.findings import Finding, Location
-from composerkit.sources.model import Source
+from composerkit.sources.model import DEFAULT_SOURCES, Source
+from composerkit.storage.address import folder_of
 
 OWNER = r"[a-z0-9]([a-z0-9_-]{0,61}[a-z0-9])?"
 OWNER_RULE = "up to 63 lowercase letters, digits, `-` and `_`, starting and ending with a letter or digit"
@@ -309,7 +311,7 @@ class Environment(Struct, frozen=True, kw_only=True):
     @property
     def has_scratch_bucket(self) -> bool:
         """Whether the bucket lies in the project's own scratch folder, where `up` is what reads it."""
-        return self.bucket is not None and Path(self.bucket).is_relative_to(self.root / ".composerkit")
+        return self.bucket is not None and Path(self.bucket).is_relative_to(self.root / OWN_FOLDER)
 
     @property
     def bucket_is_url(self) -> bool:
@@ -317,11 +319,17 @@ class Environment(Struct, frozen=True, kw_only=True):
 
     @property
     def bucket_folder(self) -> Path | None:
-        return Path(self.bucket) if self.bucket and not self.bucket_is_url else None
+        return folder_of(self.bucket) if self.bucket else None
 
-    def option(self, section: str, key: str) -> str | None:
-        """Its override, if it has one."""
-        return self.overrides.get(section, {}).get(key)
+    @property
+    def is_local(self) -> bool:
+        """Whether nothing says that it runs elsewhere than on this machine."""
+        return not (self.composer or self.airflow_url or self.bucket_is_url)
+
+    @property
+    def possible_sources(self) -> tuple[Source, ...]:
+        """Without `sources`, a default folder is one as soon as it exists."""
+        return self.sources if ("sources",) in self.origins else DEFAULT_SOURCES
 
     @property
     def destination(self) -> str:

@@ -1,6 +1,7 @@
 """A folder with environments/, and the environments defined there."""
 
 from collections.abc import Collection
+from os.path import splitext
 from pathlib import Path
 from typing import Self
 
@@ -20,6 +21,14 @@ _VITAL = ("owner", "bucket", "composer", "protected")
 _BUCKET_KEYS = (*_VITAL, "retention", "logging", "airflow_url")
 
 
+def defined_by(file_name: str) -> str | None:
+    """The environment that a file in the folder defines, or `base`."""
+    stem, suffix = splitext(file_name)
+    if suffix.lower() not in (".yaml", ".yml") or stem.startswith((".", "_")):
+        return None
+    return BASE if stem.lower() == BASE else stem
+
+
 class Project:
     def __init__(self, root: Path, *, is_copy: bool = False) -> None:
         """A copy, as of an earlier commit, leaves references to the `.env` of the project that it was made from."""
@@ -35,8 +44,8 @@ class Project:
                 f"no {FOLDER}/ folder with definitions in {folder} or above it. "
                 "Run `composerkit init` to make one, or name the project with -C."
             )
-        nearest = found[0]
-        return nearest if nearest._names_an_owner() else next((p for p in found if BASE in p.files()), nearest)
+        nearest, with_base = found[0], next((project for project in found if BASE in project.files()), found[0])
+        return nearest if nearest is with_base or nearest.names_an_owner() else with_base
 
     @property
     def names(self) -> list[str]:
@@ -50,9 +59,14 @@ class Project:
         except OSError:
             return found
         for path in paths:
-            if path.suffix.lower() in (".yaml", ".yml") and not path.name.startswith((".", "_")):
-                found.setdefault(BASE if path.stem.lower() == BASE else path.stem, []).append(path)
+            if name := defined_by(path.name):
+                found.setdefault(name, []).append(path)
         return found
+
+    def names_an_owner(self) -> bool:
+        """Other tools have a folder of the same name. A slip elsewhere in a file does not hide its owner."""
+        tops = (self._parse([path], FindingLog(), salvage=True) for paths in self.files().values() for path in paths)
+        return any(top and "owner" in top.entries for top in tops)
 
     def read(self, name: str) -> tuple[Environment | None, list[Finding]]:
         """As much of the environment as is sound, with all findings. None if a file cannot be parsed."""
@@ -122,10 +136,6 @@ class Project:
         if salvage and text is not None and parse_yaml(text, file, FindingLog()) is None:
             text = only_blocks(text, _BUCKET_KEYS, _VITAL)
         return None if text is None else parse_yaml(text, file, report)
-
-    def _names_an_owner(self) -> bool:
-        files = self.files()
-        return BASE in files or any(b"owner:" in path.read_bytes() for path, *_ in files.values() if path.is_file())
 
 
 def _concerns_bucket(keys: Keys) -> bool:

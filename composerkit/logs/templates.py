@@ -3,6 +3,7 @@
 import re
 from functools import cache
 
+TEMPLATE_OPTION = "logging", "log_filename_template"
 DEFAULT = (
     "dag_id={{ ti.dag_id }}/run_id={{ ti.run_id }}/task_id={{ ti.task_id }}/"
     "{% if ti.map_index >= 0 %}map_index={{ ti.map_index }}/{% endif %}attempt={{ try_number }}.log"

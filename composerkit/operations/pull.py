@@ -18,6 +18,7 @@ from msgspec import Struct
 from composerkit.core.errors import Failure, WrongUsage
 from composerkit.core.progress import Progress
 from composerkit.storage import Store, open_store
+from composerkit.storage.address import folder_of, takes_releases
 
 if TYPE_CHECKING:
     from composerkit.worker.nodes.component import Component
@@ -80,9 +81,9 @@ class Pull:
 
     def _open(self, progress: Progress) -> tuple[Store, Poller]:
         options, python = self.options, None if self.component else self._python()
-        if "://" in self._bucket and not self._bucket.startswith(("gs://", "file://")):
+        if not takes_releases(self._bucket):
             raise WrongUsage(f"releases are kept in Cloud Storage or a folder, not at {self._bucket}. Give gs://NAME.")
-        store = open_store(self._bucket if "://" in self._bucket else str(self._cwd / self._bucket))
+        store = open_store(str(self._cwd / folder) if (folder := folder_of(self._bucket)) else self._bucket)
         if not (self._folder / "current").exists():  # a poll that finds nothing new stays at one request
             store.warm(3)
         from composerkit.worker.poller import Poller, PollerOptions

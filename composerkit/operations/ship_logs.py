@@ -11,8 +11,8 @@ from pathlib import Path
 from threading import Event
 from typing import TYPE_CHECKING
 
-from composerkit.airflow.settings import option_variable
-from composerkit.core.data.files import hide_from_git
+from composerkit.airflow.settings import option_value, option_variable
+from composerkit.core.data.files import OWN_FOLDER, hide_from_git
 from composerkit.core.errors import Failure
 from composerkit.core.progress import SILENT, Progress
 from composerkit.core.waiting import SYSTEM_CLOCK, Clock
@@ -22,11 +22,11 @@ from composerkit.logs.shipping.delivery import Delivery, ShippingTotals
 from composerkit.logs.shipping.shipper import Shipper
 from composerkit.logs.shipping.state import open_state
 from composerkit.logs.shipping.tail import ReleaseAt, Tail
+from composerkit.logs.templates import TEMPLATE_OPTION
+from composerkit.storage.address import folder_of
 
 if TYPE_CHECKING:
     from composerkit.operations.common.context import Context
-
-TEMPLATE = "log_filename_template"
 
 
 def place_of(target: Context | Place) -> Place:
@@ -62,7 +62,7 @@ def ship_logs(
     # The default lies with the logs, so that positions last exactly as long as the files do.
     key = blake2b(repr((str(place), state_folder and str(folder))).encode(), digest_size=6).hexdigest()
     with (
-        open_state((state_folder or folder / ".composerkit") / f"ship-{key}.db") as state,
+        open_state((state_folder or folder / OWN_FOLDER) / f"ship-{key}.db") as state,
         closing(Delivery(sink, state, report, progress, follow, stop, clock)) as delivery,
     ):
         tail = Tail(str(folder), worker, _release_at(releases), state, _template(target))
@@ -72,8 +72,8 @@ def ship_logs(
 
 def _template(target: Context | Place) -> str | None:
     """Airflow's `log_filename_template`: this process's, as in a sidecar, or else the definition's."""
-    declared = None if isinstance(target, Place) else target.env.option("logging", TEMPLATE)
-    return os.environ.get(option_variable("logging", TEMPLATE)) or declared
+    declared = None if isinstance(target, Place) else option_value(target.env, *TEMPLATE_OPTION)
+    return os.environ.get(option_variable(*TEMPLATE_OPTION)) or declared
 
 
 def _sink(place: Place, worker: str, labels: dict[str, str]) -> Sink:
@@ -84,8 +84,8 @@ def _sink(place: Place, worker: str, labels: dict[str, str]) -> Sink:
     from composerkit.logs.archive.sink import ArchiveSink
     from composerkit.logs.archive.store import Archive
 
-    if "://" not in place.bucket and not os.path.lexists(place.bucket):
-        hide_from_git(Path(place.bucket))  # made on first use, as by a sync
+    if (folder := folder_of(place.bucket)) and not os.path.lexists(folder):
+        hide_from_git(folder)  # made on first use, as by a sync
     return ArchiveSink(Archive(place.bucket), labels)
 
 

@@ -26,7 +26,7 @@ def kind_of(env: Environment) -> type[Platform]:
         from composerkit.platforms.composer.platform import ComposerPlatform
 
         return ComposerPlatform
-    if env.airflow_url or env.bucket_is_url:
+    if not env.is_local:
         from composerkit.platforms.self_hosted.platform import SelfHostedPlatform
 
         return SelfHostedPlatform

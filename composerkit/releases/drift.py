@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from composerkit.core.wording import counted
+from composerkit.releases.formats.manifest import Manifest
 from composerkit.releases.view import BucketView, matches
 from composerkit.storage.base import STATE
 
@@ -15,20 +16,28 @@ class Drift(Struct, frozen=True):
 
 
 def drift_of(view: BucketView, owner: str) -> list[Drift]:
-    live, attempts = view.live(owner).files, view.attempts(owner)
+    manifest, attempts = view.live(owner), view.attempts(owner)
+    live = manifest.files
     written = {name for name, content in view.claims(owner) if matches(view.objects.get(name), content)}
     drift = []
     for name in sorted(live.keys() | written):
         stored = view.objects.get(name)
         if name in live and matches(stored, live[name].content):
             continue
-        if name in written or (stored is None and any(name not in attempt.files for attempt in attempts)):
+        if name in written or is_work_of(attempts, view, manifest, name):
             drift.append(Drift(name, "unfinished"))
         elif stored is None:
             drift.append(Drift(name, "deleted"))
         else:
             drift.append(Drift(name, "gzip-encoded" if stored.encoding == "gzip" else "edited"))
     return drift
+
+
+def is_work_of(attempts: list[Manifest], view: BucketView, live: Manifest, name: str) -> bool:
+    """Whether one of these unfinished deploys would leave the object as it is, or missing."""
+    if stored := view.objects.get(name):
+        return any(name in attempt.files and matches(stored, attempt.files[name].content) for attempt in attempts)
+    return any(name not in live.files or name not in attempt.files for attempt in attempts)
 
 
 def lost_state_warning(view: BucketView) -> str | None:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from composerkit.core.data.files import OWN_FOLDER
 from composerkit.core.errors import Refusal
 from composerkit.definitions import Environment, Project
 from composerkit.definitions.project import FOLDER
@@ -74,5 +75,5 @@ def _changes(name: str, choices: NewEnvironment, source: Environment | None) -> 
         changes["composer", "name"] = choices.composer_name or f"airflow-{name.replace('_', '-').rstrip('-')}"
         changes["bucket",] = choices.bucket
     else:
-        changes |= {("composer",): None, ("bucket",): choices.bucket or f"./.composerkit/{name}/bucket"}
+        changes |= {("composer",): None, ("bucket",): choices.bucket or f"./{OWN_FOLDER}/{name}/bucket"}
     return changes

@@ -11,8 +11,8 @@ import jinja2
 
 from composerkit.scaffold.files import TEMPLATES, quoted, rendered, yaml_text
 from composerkit.sources.ci import System
-from composerkit.sources.git.checkout import remote_name
-from composerkit.sources.git.command import Git, git_root, repository_prefix
+from composerkit.sources.git.checkout import remote_of
+from composerkit.sources.git.command import git_root, repository_prefix
 
 Choice = System | Literal["none"]
 
@@ -104,9 +104,7 @@ class Pipeline:
         )
 
     def _repository(self) -> str:
-        if not git_root(self._root):
-            return ""
-        name = remote_name(Git(self._root, "config", "remote.origin.url").output(0, 1))
+        name = remote_of(self._root)
         return f"https://{name}.git" if name else ""
 
 

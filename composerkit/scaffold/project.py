@@ -118,17 +118,12 @@ def _environment_templates(
 
 def _refuse_nesting(root: Path) -> None:
     """The outer project would take the inner one's files for its own, and deploy them."""
-    nearest = next((folder for folder in (root, *root.parents) if _has_owner(Project(folder))), root)
+    nearest = next((folder for folder in (root, *root.parents) if Project(folder).names_an_owner()), root)
     if nearest != root:
         raise Refusal(
             f"this folder is inside the project at {nearest}. Run `composerkit init` there. If you do want a second "
             f"project here, first write its `owner` into {FOLDER}/{BASE}.yaml, and keep it out of the other's sources."
         )
-
-
-def _has_owner(project: Project) -> bool:
-    """Other tools have a folder of the same name."""
-    return any(env and env.owner for env in (project.shared(), *project.readable()))
 
 
 def _notes_on(root: Path, sources: list[Source], requirements: list[str]) -> Iterator[str]:

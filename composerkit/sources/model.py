@@ -44,6 +44,9 @@ class Source(Struct, frozen=True, kw_only=True):
         return normpath(self.path + name.removeprefix(to)) if is_under(name, to) else None
 
 
+DEFAULT_SOURCES = tuple(Source(path=folder, to=folder) for folder in ("dags", "plugins"))
+
+
 class Content(Struct, frozen=True, array_like=True, gc=False):
     """SHA-256 names the bytes. MD5 and CRC32C, in base64, are what a bucket's listing can be compared with."""
 

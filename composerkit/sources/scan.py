@@ -5,11 +5,10 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
-from unicodedata import normalize
 
 from msgspec.structs import replace
 
-from composerkit.core.data.names import folders_in, is_under
+from composerkit.core.data.names import LONGEST_NAME, folded, folders_in, is_plain, is_under
 from composerkit.core.findings import Finding, error, in_order, warning
 from composerkit.sources.git.ignored import Ignores
 from composerkit.sources.model import LeftOut, Source, SourceFile, Tree
@@ -17,7 +16,6 @@ from composerkit.sources.reader import SourceReader
 from composerkit.sources.selection import walk
 from composerkit.sources.selection.walk import Selected, Walk, place, relative_to
 
-MAX_NAME_BYTES = 1024  # Cloud Storage's limit
 MAX_PART_BYTES = 255  # a Linux file name's
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
@@ -114,7 +112,7 @@ def _name_findings(files: Mapping[str, str]) -> Iterator[Finding]:
     spellings: dict[str, str] = {}
     for name in sorted(files.keys() | folders.keys()):
         folder, _, last = name.rpartition("/")
-        if (other := spellings.setdefault(f"{folder}/{normalize('NFC', last).lower()}", name)) != name:
+        if (other := spellings.setdefault(f"{folder}/{folded(last)}", name)) != name:
             message = f"`{name}` and `{other}` are one name on macOS and Windows, where one would be lost. Rename one."
             yield warning("case-clash", message, place(files.get(name) or files[folders[name]]))
 
@@ -126,8 +124,8 @@ def _name_fault(name: str) -> str | None:
         return "is not UTF-8"
     if _CONTROL.search(name):
         return "holds a line break or another control character"
-    if len(encoded) > MAX_NAME_BYTES:
-        return f"is longer than the {MAX_NAME_BYTES:,} bytes that Cloud Storage allows"
+    if len(encoded) > LONGEST_NAME:
+        return f"is longer than the {LONGEST_NAME:,} bytes that Cloud Storage allows"
     if len(encoded) > MAX_PART_BYTES and max(map(len, encoded.split(b"/"))) > MAX_PART_BYTES:
         return f"has a part longer than the {MAX_PART_BYTES} bytes that a worker's disk allows"
-    return None
+    return None if is_plain(name) else "would lead out of its folder on Windows, so no worker takes it"

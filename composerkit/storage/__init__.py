@@ -1,6 +1,7 @@
 """Buckets: Cloud Storage, a local folder, or whatever else fsspec reaches."""
 
 from composerkit.core.waiting import SYSTEM_CLOCK, Clock
+from composerkit.storage.address import folder_of
 from composerkit.storage.base import Store
 
 __all__ = ["Store", "open_store"]
@@ -15,7 +16,7 @@ def open_store(url: str, *, create: bool = False, clock: Clock = SYSTEM_CLOCK) -
         from composerkit.storage.gcs.store import GcsStore
 
         return GcsStore(url, clock)
-    if "://" in url and not url.startswith("file://"):
+    if folder_of(url) is None:
         from composerkit.storage.filesystem import FilesystemStore
 
         return FilesystemStore(url)

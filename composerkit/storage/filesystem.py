@@ -11,7 +11,7 @@ from datetime import UTC, datetime
 from threading import Lock
 from typing import IO, Any
 
-import fsspec
+import fsspec.core
 from msgspec.structs import replace
 
 from composerkit.core.data.hashing import BLOCK, checksums
@@ -32,7 +32,7 @@ class FilesystemStore(Store):
             if file_system:
                 self._fs, root = file_system, url.partition("://")[2]
             else:
-                self._fs, root = fsspec.url_to_fs(url, use_listings_cache=False, skip_instance_cache=True)
+                self._fs, root = fsspec.core.url_to_fs(url, use_listings_cache=False, skip_instance_cache=True)
         except (ImportError, ValueError) as problem:
             raise StoreError(f"The bucket {url} cannot be opened: {problem}") from problem
         self._root: str = root.rstrip("/")

@@ -16,7 +16,7 @@ from typing import IO
 from composerkit.core import retrying
 from composerkit.core.data.files import hide_from_git
 from composerkit.core.data.hashing import BLOCK
-from composerkit.core.data.names import folders_above
+from composerkit.core.data.names import folded, folders_above
 from composerkit.storage.base import ABSENT, STATE, BeforeWrite, Stored, StoreError
 from composerkit.storage.filesystem import GONE, FilesystemStore, rfc3339
 
@@ -85,7 +85,7 @@ class FolderStore(FilesystemStore):
         for part in name.split("/"):
             with suppress(*GONE):
                 entries = os.listdir(folder)
-                if part not in entries and (others := [each for each in entries if each.lower() == part.lower()]):
+                if part not in entries and (others := [each for each in entries if folded(each) == folded(part)]):
                     raise StoreError(
                         f"This disk cannot hold {self.url}/{name} beside `{others[0]}`, which differs only by case. "
                         f"Rename {folder}/{others[0]} by hand, and run the command again."

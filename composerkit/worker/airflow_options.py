@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+from composerkit.airflow.settings import folder_options
 from composerkit.worker.trees.record import CURRENT
 
 BUNDLE_NAME = "composerkit"
@@ -10,8 +11,7 @@ BUNDLE_CLASS = "composerkit.worker.bundle.ReleaseBundle"
 
 
 def airflow_options(folder: Path, major: int, bucket: str) -> dict[str, dict[str, str]]:
-    current = folder / CURRENT
-    options = {"core": {"dags_folder": str(current / "dags"), "plugins_folder": str(current / "plugins")}}
+    options = {"core": folder_options(folder / CURRENT)}
     if major >= 3:
         bundle = {"name": BUNDLE_NAME, "classpath": BUNDLE_CLASS, "kwargs": {"bucket": bucket, "folder": str(folder)}}
         options["dag_processor"] = {

@@ -2,6 +2,7 @@
 
 from composerkit.releases.formats import layout
 from composerkit.releases.journal import Head, Journal
+from composerkit.storage.address import folder_of
 from composerkit.storage.base import NotFound, Stored
 
 POLLS_PER_CHECK = 12  # that the known head is still there, since a history may be wiped and begin again at 1
@@ -25,7 +26,7 @@ class HeadFollower:
         return known
 
     def _stands(self, head: Head) -> bool:
-        is_folder = "://" not in self._journal.store.url  # a listing costs nothing there
+        is_folder = folder_of(self._journal.store.url)  # a listing costs nothing there
         if is_folder or self._polls >= POLLS_PER_LISTING or head.seen.age() > LONGEST_UNLISTED:
             return False
         checks = head.number > 0 and self._polls % POLLS_PER_CHECK == 0

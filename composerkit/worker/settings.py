@@ -33,6 +33,16 @@ def merge(configs: Mapping[str, Config]) -> tuple[Config, list[str]]:
     return Config.from_keys(merged), disagreements
 
 
+def new_clashes(before: Config, after: Config, theirs: Config) -> set[str]:
+    """The variables on which one owner's change makes it differ from another."""
+    others = environ_of(theirs)
+
+    def clashes(config: Config) -> set[str]:
+        return {name for name, value in environ_of(config).items() if others.get(name, value) != value}
+
+    return clashes(after) - clashes(before)
+
+
 def left_out(config: Config) -> list[str]:
     """A sentence for each setting that airflow.env cannot hold. `check` refuses these, but 0.1.0 stored them."""
     return [

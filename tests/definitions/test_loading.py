@@ -224,3 +224,11 @@ def test_any_structure_reaches_airflow_as_the_same_json(value):
     node = parse_yaml(yaml.safe_dump(value), "f", FindingLog())
     assert json.loads(variable_text(node)) == value
     assert merge(parse_yaml("", "f", FindingLog()), node) == node
+
+
+@pytest.mark.parametrize(
+    ("text", "is_ours"), [("code_owner: x", False), ("owner: x", True), ("owner: x\nenv: [", True)]
+)
+def test_an_inner_folder_of_definitions_is_a_project_if_it_names_an_owner(project, text, is_ours):
+    inner = project.write({"infra/environments/test.yaml": text}).root / "infra"
+    assert Project.find(inner).root == (inner if is_ours else project.root)

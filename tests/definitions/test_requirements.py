@@ -187,3 +187,16 @@ def test_a_partial_sync_is_refused_if_the_requirements_are_lost_altogether(proje
         path.unlink()
     project.write({"dags/a.sql": "2", "dags/b.sql": "1"})
     assert "Name it too" in project.run("sync", "local", "dags/a.sql", exit_code=3).stderr
+
+
+@pytest.mark.parametrize(
+    ("other", "same"),
+    [
+        ("# ours\nlib @ git+https://example.org/lib@v1\nRich == 13", True),
+        ("rich==13\nlib @ git+https://example.org/lib@v2", False),
+        ("rich==13\nlib @ git+https://example.org/lib@v1\n--pre", False),
+    ],
+)
+def test_two_lists_are_the_same_if_they_install_the_same(other, same):
+    first = parse_requirements("rich==13\nlib @ git+https://example.org/lib@v1")
+    assert first.same_as(parse_requirements(other)) == same

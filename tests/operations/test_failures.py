@@ -15,6 +15,7 @@ from composerkit.releases.formats import layout
 from composerkit.releases.journal import Journal
 from composerkit.storage import open_store
 from composerkit.worker.trees.contents import version_of
+from tests.airflow import failing
 from tests.airflow.failing import TEXT_LOG, Failing
 from tests.support.airflow import IMAGES
 from tests.support.clock import FastClock
@@ -77,7 +78,7 @@ def test_status_shows_the_line_of_an_import_error(project, airflow):
         (
             '  File "/dags/x/plugins/p.py", line 1, in f\n    g()\nKeyError: 1\n\nDuring handling:\n\n'
             '  File "/lib/site-packages/airflow/a.py", line 5, in g\n    raise\nAirflowException: gave up',
-            Cause("AirflowException: gave up", Frame("plugins/p.py", 1, "f", "g()")),
+            Cause("AirflowException: gave up", Frame("dags/x/plugins/p.py", 1, "f", "g()")),
         ),
         ("[2027-01-02T10:00:00.000+0000] {job.py:1} ERROR - Received SIGTERM", Cause("Received SIGTERM")),
         ('2027-01-02T10:00:00Z [warning] Handled\n  File "/x/dags/a.py", line 3, in f\nKeyError: 1', None),
@@ -204,6 +205,16 @@ def test_without_a_shipper_logs_come_from_airflow(project, airflow):
     assert (entry["timestamp"], entry["labels"]["try-number"]) == ("2027-01-02T10:00:01Z", "1")
     assert not project.json(*task, "--run", "unknown")
     assert "--dag" in project.run("logs", "read", "dev").stderr
+
+
+@both
+def test_a_log_from_airflow_has_the_entries_that_a_shipped_one_would(project, airflow, monkeypatch):
+    row = "2020-05-05 10:00:00 ERROR row one"
+    monkeypatch.setattr(failing, "TEXT_LOG", f"[2027-01-02T10:00:00.000+0000] {{a.py:1}} INFO - Read rows=3\n{row}\n")
+    said = {"timestamp": "2027-01-02T10:00:00Z", "level": "info", "event": "Read", "rows": 3, "exception": row}
+    monkeypatch.setattr(failing, "JSON_LOG", [said])
+    (entry,) = project.json("logs", "read", "dev", "--dag", "orders", "--task", "load")
+    assert (entry["severity"], entry["text"]) == ("INFO", f"Read rows=3\n{row}")
 
 
 @pytest.mark.parametrize("image", [IMAGES["2.11"], "composer-2.9.7-airflow-2.9.3"], ids=["listed", "unlisted"])

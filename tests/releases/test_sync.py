@@ -169,8 +169,9 @@ def test_bad_input_has_its_exit_code_and_a_json_document(project):
     assert not project.bucket.exists()
 
 
-def test_a_bucket_among_the_sources_is_refused(project):
-    project.write({"dags/a.txt": "", "environments/local.yaml": "bucket: ."})
+@pytest.mark.parametrize("bucket", [".", "file://{}/dags"])
+def test_a_bucket_among_the_sources_is_refused(project, bucket):
+    project.write({"dags/a.txt": "", "environments/local.yaml": f"bucket: {bucket.format(project.root)}"})
     assert "bucket-in-sources" in project.run("sync", "local", exit_code=3).stderr
 
 

@@ -150,7 +150,9 @@ def test_a_file_cannot_also_be_a_folder(project):
     assert faults(project, DAGS, Source(path="more", to="dags/x")) == [("error", "file-folder-clash", "dags/x")]
 
 
-@pytest.mark.parametrize("name", ["a\nb.py", "a\x1b[2J.py", os.fsdecode(b"caf\xe9.py"), "/".join(["д" * 100] * 6)])
+@pytest.mark.parametrize(
+    "name", ["a\\..\\b.py", "a\nb.py", "a\x1b[2J.py", os.fsdecode(b"caf\xe9.py"), "/".join(["д" * 100] * 6)]
+)
 def test_a_name_that_cannot_be_held_is_an_error_that_can_be_printed(project, name):
     project.write({f"dags/{name}": ""})
     [finding] = scan(project.root, [DAGS]).findings

@@ -1,10 +1,13 @@
 """Real uv, with wheels made here in place of an index."""
 
+import subprocess
 import sys
 import zipfile
+from pathlib import Path
 
 import pytest
 
+from composerkit.airflow.venvs.packages import TOOLKIT
 from composerkit.airflow.venvs.uv import run_uv
 from composerkit.testing.emulator import free_port
 from composerkit.worker.nodes.overlay import Overlays
@@ -120,3 +123,19 @@ def test_a_token_in_the_path_of_a_url_is_not_told(project, worker, tmp_path, mon
     said = worker.pull("--install", tmp_path / "venv/bin/python", *flags, exit_code=1).stderr
     assert "***/team" in said or "***/simple/team" in said
     assert token not in said
+
+
+def test_the_lowest_versions_that_airflows_environment_may_get_serve_the_bundle_and_the_log_reader(project, tmp_path):
+    deploy(project, {"environments/base.yaml": "owner: a\nrequirements: r.txt", "r.txt": "rich", "dags/a.sql": "1"})
+    assert run_uv(["venv", "--python", sys.executable, venv := tmp_path / "venv"]).returncode == 0
+    assert run_uv(["pip", "install", "--python", venv, "--resolution", "lowest-direct", *TOOLKIT]).returncode == 0
+    script = f"""if True:
+        from pathlib import Path
+        import composerkit.logs.archive.reader
+        from composerkit.logs.archive.store import Archive
+        from composerkit.worker.trees.versions import Versions
+        bucket, folder = {str(project.bucket)!r}, Path({str(tmp_path)!r})
+        (trees := Versions(bucket, folder / "base", folder / "versions", None, 1 << 20)).refresh()
+        print((trees.path_of(None) / "dags/a.sql").read_text(), Archive(bucket).days())
+    """
+    assert subprocess.check_output([venv / "bin/python", "-c", script], cwd=Path(__file__).parents[2]) == b"1 []\n"

@@ -15,7 +15,7 @@ from composerkit.airflow.connections import FIELDS
 from composerkit.airflow.rest import records
 from composerkit.airflow.rest.connection import Connection, Login, Missing, Rejected, Unreachable
 from composerkit.airflow.rest.records import DagInfo, ImportFailure, Json, Pool, Run, TaskInstance
-from composerkit.airflow.tracebacks import traceback_text
+from composerkit.airflow.tracebacks import take_traceback
 from composerkit.catalog.files import Version, version_of
 from composerkit.core.errors import Failure
 from composerkit.core.progress import SILENT
@@ -147,14 +147,18 @@ class AirflowApi(Connection):
         )
 
     def task_log(self, task: TaskInstance) -> str:
-        """The log of the task's last try."""
+        """The log of the task's last try, as plain text."""
+        return self.mask("\n".join(map(_log_line, self.raw_task_log(task))))
+
+    def raw_task_log(self, task: TaskInstance) -> list[Json | str]:
+        """Airflow 2's text, or Airflow 3's entries. Nothing is masked yet."""
         path = path_of(
             "dags", task.dag_id, "dagRuns", task.run_id, "taskInstances", task.task_id, "logs", task.try_number
         )
         params = {"full_content": "true", "map_index": task.map_index}
         if self.major < 3:
-            return self.mask(self.response("GET", path, params, accept="text/plain").content.decode(errors="replace"))
-        return self.mask("\n".join(map(_log_line, self.request("GET", path, params)["content"])))
+            return [self.response("GET", path, params, accept="text/plain").content.decode(errors="replace")]
+        return list(self.request("GET", path, params)["content"])
 
     def variables(self) -> dict[str, str | None]:
         """None stands for a value that Airflow masks, in whole or in part. Airflow 3 lays JSON out anew."""
@@ -255,5 +259,4 @@ def _log_line(entry: Json | str) -> str:
     if isinstance(entry, str):
         return entry
     heading = f"{entry['timestamp']} [{entry.get('level', 'info')}] " if entry.get("timestamp") else ""
-    raised = f"\n{traceback_text(entry['error_detail'])}" if entry.get("error_detail") else ""
-    return f"{heading}{entry.get('event', '')}{raised}"
+    return f"{heading}{entry.get('event', '')}{take_traceback(entry)}"

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from composerkit.airflow.rest.client import AirflowApi
 from composerkit.airflow.rest.records import REQUESTS_AT_ONCE, DagInfo, ImportFailure
-from composerkit.core.data.names import tails_from
+from composerkit.core.data.names import name_in_bucket
 from composerkit.core.errors import Failure
 from composerkit.core.progress import Progress
 from composerkit.core.threads import run_all
@@ -95,10 +95,6 @@ def is_after(time: datetime | None, moment: datetime) -> bool:
 
 
 def object_name(path: str, names: Collection[str] = ()) -> str:
-    """Airflow 2 gives a path on its own disk, and Airflow 3 one inside the DAG folder.
-
-    The bucket's `names` settle which folder of a path on disk is the DAG folder. Otherwise it is the first `dags`.
-    """
+    """Airflow 2 gives a path on its own disk, and Airflow 3 one inside the DAG folder."""
     file = re.sub(r"(\.zip)/.*", r"\1", path)
-    candidates = tails_from(file if path.startswith("/") else f"dags/{file}", ["dags"])
-    return next((name for name in candidates if name in names), candidates[0] if candidates else path)
+    return name_in_bucket(file if path.startswith("/") else f"dags/{file}", ["dags"], names) or path

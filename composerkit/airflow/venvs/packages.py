@@ -15,7 +15,8 @@ from msgspec import Struct
 
 from composerkit.catalog.files import version_of
 
-# What composerkit's DAG bundle and log reader import inside Airflow's environment.
+# What composerkit's DAG bundle and log reader import inside Airflow's environment. There they open only
+# folders, so the bounds are lower than in pyproject.toml and leave a project's own pins alone.
 TOOLKIT = ("filelock>=3.13", "fsspec>=2023.10", "google-crc32c>=1.5", "msgspec>=0.19", "zstandard>=0.23")
 TOOLKIT_PYTHON = "3.11"
 OLDEST_AIRFLOW = (2, 6, 2)  # the first Airflow to run on that Python

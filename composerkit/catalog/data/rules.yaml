@@ -157,12 +157,12 @@
       fix: Ship the value as a file.
   notes: |-
     On plain Airflow, composerkit sets `core.dags_folder`, `core.plugins_folder`,
-    `dag_processor.dag_bundle_config_list`, `logging.base_log_folder`, `logging.log_filename_template`,
-    `logging.logging_config_class` and the section `composerkit`.
+    `dag_processor.dag_bundle_config_list`, `logging.base_log_folder`, `logging.logging_config_class` and the
+    section `composerkit`.
 
     Composer and `up` keep Airflow Variables in the database, where any name or size works. For a Variable, the two
     `undeliverable` rules therefore only warn if the bucket is under `.composerkit/`, or if it is a folder and the
-    definition has an `image`. If both are true, they report nothing.
+    definition has an `image` and no `airflow_url`. If both are true, they report nothing.
 
 - title: Airflow's options
   introduction: These rules compare `overrides` with the options that the environment's version of Airflow really reads.

@@ -83,7 +83,7 @@ class Scopes:
                 self._visit_all(body, scope, prefix, block if isinstance(block, ast.With) else node, guarded)
             case ast.If(test=test, body=body, orelse=otherwise):
                 self._visit(test, scope, prefix, block, True)
-                self._visit_all(body, NEVER if _is_false_under_airflow(test) else scope, prefix, block, True)
+                self._visit_all(body, NEVER if is_false_under_airflow(test) else scope, prefix, block, True)
                 self._visit_all(otherwise, scope, prefix, block, True)
             case ast.Try(body=body, handlers=handlers, orelse=otherwise, finalbody=last):
                 handling = [statement for handler in handlers for statement in handler.body]
@@ -105,7 +105,7 @@ class Scopes:
         self._visit_all(node.body, name, f"{name}.", node, False)
 
 
-def _is_false_under_airflow(test: ast.expr) -> bool:
+def is_false_under_airflow(test: ast.expr) -> bool:
     match test:
         case ast.Compare(left=ast.Name(id="__name__"), ops=[ast.Eq()], comparators=[ast.Constant(value="__main__")]):
             return True

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from composerkit.airflow.settings import is_true
+from composerkit.airflow.settings import is_true, option_value
 from composerkit.catalog.files import Version
 from composerkit.checks.dags.ignore import Dialect, IgnoreFiles
 from composerkit.definitions.model import Environment
@@ -19,12 +19,12 @@ def airflow_version(env: Environment) -> Version | None:
 
 
 def switch(env: Environment, section: str, key: str, *, default: bool) -> bool:
-    value = env.option(section, key)
+    value = option_value(env, section, key)
     return default if value is None else is_true(value)
 
 
 def dialect_of(env: Environment, airflow: Version) -> Dialect:
-    syntax = env.option("core", "dag_ignore_file_syntax") or ("regexp" if airflow < (3,) else "glob")
+    syntax = option_value(env, "core", "dag_ignore_file_syntax") or ("regexp" if airflow < (3,) else "glob")
     return Dialect("glob" if syntax == "glob" else "regexp", airflow)
 
 

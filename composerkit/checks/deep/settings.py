@@ -13,6 +13,7 @@ from composerkit.airflow.settings import (
     connection_variable,
     folder_environ,
     is_option_in,
+    is_wiring,
     reaches_out,
 )
 from composerkit.checks.deep.child.rehearsal.names import UNSET
@@ -23,8 +24,7 @@ from composerkit.releases.formats.manifest import Config
 _CHOSEN_HERE = ("GOOGLE_CLOUD_PROJECT", connection_variable(GOOGLE_CONNECTION))
 _NOWHERE = "127.0.0.1:9"
 _FROM_THIS_MACHINE = ("LANG", "LC_ALL", "TMPDIR", "SSL_CERT_FILE", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH")
-# The check has a database, logs and keys of its own, and lacks the classes that only the real servers have.
-_OURS = "DATABASE__* LOGGING__* WORKERS__* *_SQL_ALCHEMY_CONN *_FERNET_KEY *_HOSTNAME_CALLABLE *_BUNDLE_CONFIG_LIST"
+_OURS = "LOGGING__* WORKERS__*"  # the check has logs of its own, and no workers
 _CLOUD_CREDENTIALS = re.compile(r"(GOOGLE|CLOUDSDK|AWS|AZURE)_\w*(CREDENTIAL|TOKEN|KEY|SECRET)\w*")
 # A switch, a number or a word names no program, path or class.
 _PLAIN_OPTION = re.compile(r"AIRFLOW__\w+=([\w+-]*|[0-9.]+)|AIRFLOW__CORE__DEFAULT_TIMEZONE=[\w/+-]+")
@@ -78,7 +78,7 @@ def withheld_settings(env: Environment, others: Iterable[Config]) -> dict[str, s
 
 
 def _is_left_out(name: str) -> bool:
-    return reaches_out(name) or is_option_in(name, _OURS) or name == "AIRFLOW_CONFIG" or "=" in name
+    return reaches_out(name) or is_wiring(name) or is_option_in(name, _OURS) or "=" in name
 
 
 def _from_composer(env: Environment, *, runs_tasks: bool) -> dict[str, str]:

@@ -78,7 +78,7 @@ def worker_findings(env: Environment) -> Iterator[Finding]:
     if env.composer:
         return
     # `up` keeps Variables in the database, and so does Composer, which a folder with an image rehearses.
-    rehearses = env.image is not None and not env.bucket_is_url
+    rehearses = env.image is not None and env.is_local
     for loss in losses(env.overrides, env.env, env.variables):
         may_arrive = loss.keys[0] == "variables" and loss.cause != "nul"
         if may_arrive and rehearses and env.has_scratch_bucket:

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator
 
 from composerkit.checks.analysis.names import Function, Names, statements
 from composerkit.checks.analysis.parsing import parse
+from composerkit.checks.analysis.scopes import is_false_under_airflow
 
 _WITHOUT_EFFECT = re.compile(r"airflow\.|sys\.path\.|warnings\.|logging\.(getLogger\(\)\.)?(debug|info|warn|error|exc)")
 
@@ -16,8 +17,10 @@ def effects_of(name: str, text: str, own: Collection[str]) -> list[str]:
         return []
     names = Names(tree, name)
     inside = {each for node in statements(tree.body) if isinstance(node, Function) for each in statements(node.body)}
+    unrun = (node for node in statements(tree.body) if isinstance(node, ast.If) and is_false_under_airflow(node.test))
+    never = {each for node in unrun for each in statements(node.body)}
     found = []
-    for node in statements(tree.body):
+    for node in (node for node in statements(tree.body) if node not in never):
         for path in map(names.dotted, _changed_by(node)):
             is_a_librarys = path.partition(".")[0] not in ("", *own) and not _WITHOUT_EFFECT.match(path)
             if path.startswith("os.environ") if node in inside else is_a_librarys and "()" not in path:

@@ -1,12 +1,13 @@
 """What becomes of each DAG, in one word and its reasons."""
 
+from collections.abc import Iterable
 from typing import Literal
 
 from msgspec import Struct
 
 from composerkit.checks.deep.verdict import Probe
 from composerkit.checks.diff.comparison import Comparison, DagChange
-from composerkit.core.findings import TaskFault, TaskFinding
+from composerkit.core.findings import Finding, TaskFault, TaskFinding
 from composerkit.core.wording import some
 
 Status = Literal["fails", "differs", "not_compared", "as_before"]
@@ -51,9 +52,9 @@ def outcomes(found: Comparison, before: Probe, after: Probe) -> list[Outcome]:
     return [Outcome(dag_id, files[0], *judged(dag_id, files)) for dag_id, files in homes]
 
 
-def new_faults(before: Probe, after: Probe) -> list[tuple[TaskFinding, list[TaskFault]]]:
+def new_faults(before: Iterable[Finding], after: Iterable[Finding]) -> list[tuple[TaskFinding, list[TaskFault]]]:
     """Each finding on tasks, with those for which it is new, wherever lines have moved. A doubt made certain is new."""
-    old, new = ([each for each in side.findings if isinstance(each, TaskFinding)] for side in (before, after))
+    old, new = ([each for each in side if isinstance(each, TaskFinding)] for side in (before, after))
     known = {(each.rule, each.severity, fault) for each in old for fault in each.affects}
     found = (
         (each, [fault for fault in each.affects if (each.rule, each.severity, fault) not in known]) for each in new
@@ -63,7 +64,7 @@ def new_faults(before: Probe, after: Probe) -> list[tuple[TaskFinding, list[Task
 
 def _new(before: Probe, after: Probe, severity: str) -> dict[str | None, list[str]]:
     said: dict[str | None, list[str]] = {}
-    for finding, faults in new_faults(before, after):
+    for finding, faults in new_faults(before.findings, after.findings):
         if finding.severity == severity and (severity == "error" or finding.rule in _MAY_FAIL):
             for dag_id in {fault.dag for fault in faults}:
                 said.setdefault(dag_id, []).append(f"{finding.location}: {finding.message}")

@@ -8,6 +8,7 @@ from composerkit.catalog import Target
 from composerkit.catalog.files import Version, version_of
 from composerkit.catalog.options import described_versions, options_in, options_of, successor_in
 from composerkit.checks.fixes.source import LINE_END, Patch, without_item
+from composerkit.definitions.reading.layers import split_option
 from composerkit.definitions.reading.yaml_places import Pair, is_shared, pairs_of, value_at
 
 # These became another setting, or took another unit, so the old value may not fit.
@@ -95,7 +96,8 @@ class OverrideFixes:
         for outer in pairs_of(self._block):
             entries: list[tuple[str, yaml.Node, yaml.Node, Pair | None]]
             entries = [(f"{outer[0].value}.{key.value}", key, value, outer) for key, value in pairs_of(outer[1])]
-            for name, key, value, section in entries or [(str(outer[0].value).replace("-", ".", 1), *outer, None)]:
+            flat = ".".join(split_option(str(outer[0].value)) or ())
+            for name, key, value, section in entries or [(flat, *outer, None)]:
                 if name.lower() == option and self._is_plain(key, value) and not is_shared(outer[1], self._text):
                     return key, value, section
         return None

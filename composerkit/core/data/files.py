@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+OWN_FOLDER = ".composerkit"  # in a project, for what git must not get
 PRIVATE = 0o600
 
 

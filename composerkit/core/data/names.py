@@ -1,9 +1,23 @@
 """Names whose parts are joined by slashes on every system, as in a bucket."""
 
+import re
 from collections.abc import Container, Iterable, Iterator, Set
+from unicodedata import normalize
 
 IMPORT_FOLDERS = ("dags", "plugins")  # Airflow puts both on the module path
 IMPORT_ROOTS = tuple(f"{folder}/" for folder in IMPORT_FOLDERS)
+LONGEST_NAME = 1024  # bytes; Cloud Storage's limit
+_NOT_PLAIN = re.compile(r"[\x00-\x1f\x7f]|[/\\]\.\.(?:[/\\]|$)|/\.?(?:/|$)")
+
+
+def is_plain(name: str) -> bool:
+    """Whether a worker takes it: it names a file inside its top folder, in one way, on any system."""
+    return len(name) <= LONGEST_NAME and not _NOT_PLAIN.search(name)
+
+
+def folded(name: str) -> str:
+    """Equal for names that are one file on macOS or Windows."""
+    return normalize("NFC", name).casefold()
 
 
 def is_under(name: str, path: str) -> bool:
@@ -16,10 +30,11 @@ def folders_above(name: str) -> Iterator[str]:
         yield name
 
 
-def tails_from(path: str, folders: Container[str]) -> list[str]:
-    """The names that a file on a disk may have in a bucket: its path from each of these folders on, longest first."""
+def name_in_bucket(path: str, folders: Container[str], names: Container[str]) -> str | None:
+    """For a file on a disk: its path from one of these folders on. Unless `names` settle which, it is the first."""
     parts = path.split("/")
-    return ["/".join(parts[start:]) for start, part in enumerate(parts[:-1]) if part in folders]
+    tails = ["/".join(parts[start:]) for start, part in enumerate(parts[:-1]) if part in folders]
+    return next((name for name in tails if name in names), tails[0] if tails else None)
 
 
 def folders_in(names: Iterable[str]) -> Iterator[tuple[str, str]]:

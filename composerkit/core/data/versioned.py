@@ -16,12 +16,12 @@ class _Header(msgspec.Struct):
 def decode(data: bytes, kind: type[Document], where: object, newest: int) -> Document:
     """Reads JSON up to format `newest`. Raises ValueError for damage, since the caller knows the way out."""
     try:
-        if (version := msgspec.json.decode(data, type=_Header).format) > newest:
-            raise Failure(too_new(where, version))
+        require_known(where, msgspec.json.decode(data, type=_Header).format, newest)
         return msgspec.json.decode(data, type=kind)
     except msgspec.DecodeError as problem:
         raise ValueError(str(problem)) from problem
 
 
-def too_new(where: object, version: int) -> str:
-    return f"{where} was written by a newer composerkit, in format {version}. Upgrade this one."
+def require_known(where: object, version: int, newest: int, failure: type[Failure] = Failure) -> None:
+    if version > newest:
+        raise failure(f"{where} was written by a newer composerkit, in format {version}. Upgrade this one.")

@@ -18,7 +18,8 @@ from composerkit.definitions.reading.nodes import FindingLog, Keys, Node, dotted
 from composerkit.definitions.reading.typed import convert_keys
 from composerkit.definitions.references import REFERENCE, has_broken_reference, has_reference, use_dotenv
 from composerkit.definitions.secrets import has_url_credential
-from composerkit.sources.model import Source
+from composerkit.sources.model import DEFAULT_SOURCES, Source
+from composerkit.storage.address import gcs_name, takes_releases
 
 MANAGED_FOLDERS = ("dags", "plugins", "data")
 _HOLD_VALUES = ("overrides", "env", "variables", "connections", "stand_ins")
@@ -97,16 +98,16 @@ def _faults(found: dict[str, Any]) -> Iterator[tuple[str, str, str]]:
 
 def _bucket_fault(bucket: str) -> str | None:
     if bucket.startswith("gs://"):
-        if re.fullmatch(r"gs://[a-z0-9][a-z0-9._-]{1,220}[a-z0-9]/*", bucket):
+        if gcs_name(bucket):
             return None
         if "/" in bucket[5:].rstrip("/"):
             return "Name the bucket alone, as gs://NAME. The folders in it come from `sources`."
         return "A bucket's name has 3 or more lowercase letters, digits, `-`, `_` and `.`. Write gs://NAME."
     if has_url_credential(bucket):
         return "`bucket` is printed and logged, so it must not hold a password. Remove it."
-    if "://" in bucket and not re.match(r"file:///.", bucket):
+    if not takes_releases(bucket):
         return "Releases need Cloud Storage or a folder, for their lock. Write gs://NAME, or ./NAME for a folder."
-    if not re.match(r"file:///|[./\\~]|[A-Za-z]:[/\\]|[^:]+[/\\]", bucket):
+    if not re.match(r"file:///.|[./\\~]|[A-Za-z]:[/\\]|[^:]+[/\\]", bucket):
         return "Write gs://NAME for Cloud Storage, or ./NAME for a folder."
     return None
 
@@ -136,8 +137,7 @@ def _generators(node: Node, report: FindingLog) -> Iterator[Generator]:
 
 def _sources(node: Node, root: Path, report: FindingLog) -> tuple[Source, ...]:
     if node.value is None:
-        folders = ["dags", "plugins"] if (root / "plugins").is_dir() else ["dags"]
-        return tuple(Source(path=folder, to=folder) for folder in folders)
+        return tuple(one for one in DEFAULT_SOURCES if one.path == "dags" or (root / one.path).is_dir())
     if not node.items:
         report.error(("sources",), "invalid-source", "`sources` is empty. List a folder, or remove it.", node.location)
     sources = (_source(item, ("sources", str(index)), root, report) for index, item in enumerate(node.items))
@@ -161,6 +161,6 @@ def _source(node: Node, keys: Keys, root: Path, report: FindingLog) -> Source | 
         message = "`from` must be a path from the project's root, so that it holds on every machine."
         report.error(keys, "invalid-source", message, node.value["from"].location)
         return None
-    if (destination.endswith("/") or to in MANAGED_FOLDERS) and isfile(root / path):
-        to = f"{to}/{posixpath.basename(path)}"
+    if isfile(root / path):
+        to = Source(path=path, to=f"{to}/" if destination.endswith("/") else to).file_object
     return Source(path=path, to=to, location=node.location, **found)

@@ -11,6 +11,7 @@ from composerkit.core.findings import Location
 from composerkit.definitions.reading.nodes import FindingLog, Keys, Node, dotted, merge, read_text, relative_name, walk
 from composerkit.definitions.reading.typed import convert, expect_map
 from composerkit.definitions.reading.value_files import NotJson, parse_dotenv, parse_json, parse_variables
+from composerkit.definitions.secrets import shown_key
 
 # An environment that sets one key of a pair does not inherit the other.
 _ALTERNATIVES = (("image", "airflow"), ("bucket", "composer"))
@@ -78,7 +79,7 @@ def _report_blanks(top: Node, report: FindingLog) -> None:
     for keys, node in _keyed(top).items():
         if not node.blank or len(keys) != _VALUE_DEPTH.get(keys[0]):
             continue
-        if re.search(r"[=:]", keys[-1]):  # the key holds the value, which may be a secret
+        if shown_key(keys[-1]) != keys[-1]:  # the key holds the value, which may be a secret
             report.error(
                 keys, "wrong-type", "Write this as `NAME: value`, with a space after the colon.", node.location
             )
@@ -133,6 +134,12 @@ def project_path(root: Path, written: str) -> Path:
     return Path(normpath(root / expanduser(written.replace("\\", "/").replace("\0", ""))))
 
 
+def split_option(key: str) -> tuple[str, str] | None:
+    """The section and the option of `core-parallelism` or `core.parallelism`."""
+    found = re.fullmatch(r"([^-]+)-(.*)|(.+)\.(.*)", key)
+    return (found[1] or found[3], found[2] or found[4] or "") if found else None
+
+
 def _nested_overrides(overrides: Node, report: FindingLog) -> Node:
     """`core-parallelism`, `core.parallelism` and `core: {parallelism}` are one option, in any letter case."""
     sections: dict[str, Node] = {}
@@ -140,9 +147,8 @@ def _nested_overrides(overrides: Node, report: FindingLog) -> Node:
         key = written.strip().lower()
         if key.startswith("x-"):
             continue
-        flat = None if isinstance(node.value, dict) else re.fullmatch(r"([^-]+)-(.*)|(.+)\.(.*)", key)
-        if flat:
-            section, options = flat[1] or flat[3], {flat[2] or flat[4] or "": node}
+        if not isinstance(node.value, dict) and (flat := split_option(key)):
+            section, options = flat[0], {flat[1]: node}
         elif isinstance(node.value, dict):
             section, options = key, node.value
         elif node.value is None:

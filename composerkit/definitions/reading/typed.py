@@ -12,6 +12,7 @@ from composerkit.definitions.keys import is_block, keys_of
 from composerkit.definitions.model import TextOrJson
 from composerkit.definitions.reading.nodes import FindingLog, Keys, Node, dotted
 from composerkit.definitions.reading.value_files import variable_text
+from composerkit.definitions.secrets import shown_key
 
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _NUMBERS = {int: r"\d{1,9}", float: r"\d{1,9}(\.\d*)?|\.\d+"}
@@ -58,7 +59,7 @@ def convert_keys(
             continue
         if key not in known:
             hint = did_you_mean(key, known) or f" The keys here are {', '.join(known)}."
-            name = dotted((*keys, re.split(r"[=:\s]", key)[0]))  # `key:value` without a space is read as one key
+            name = dotted((*keys, shown_key(key)))
             report.error((*keys, key), "unknown-key", f"`{name}` is not a key.{hint}", item.location)
         elif (value := convert(item, known[key].kind, (*keys, key), report)) is not None:
             found[key] = value

@@ -27,11 +27,16 @@ _PRIVATE_INDEX = "name the index in `pip_conf`, which Composer's build reads as 
 class Requirements(Struct, frozen=True, kw_only=True):
     packages: dict[str, str] = {}  # normalised name to `[extras]specifier`, as Composer's pypiPackages takes them
     lines: list[str] = []  # a requirements file for an installer; see `paths.on_this_machine`
+    others: frozenset[str] = frozenset()  # the lines that `packages` does not stand for, such as URLs and options
     data: bytes | None = None  # what travels with a release; None without a requirements file
     kept: list[RequirementLine] = []  # the lines of `data`, without comments
     findings: list[Finding] = []
     locations: dict[str, Location] = {}
     files: set[Path] = set()  # the file and those that it includes, also missing ones
+
+    def same_as(self, other: "Requirements") -> bool:
+        """Whatever their order, their comments and the spelling of a package."""
+        return (self.packages, self.others) == (other.packages, other.others)
 
 
 class _Package(Struct, frozen=True):
@@ -78,6 +83,7 @@ class _Reader:
         self._has_pip_conf = has_pip_conf
         self._report = report
         self._packages: dict[str, _Package] = {}
+        self._others: set[str] = set()
         self._locations: dict[str, Location] = {}
 
     def read(self, lines: list[RequirementLine]) -> Requirements:
@@ -87,6 +93,7 @@ class _Reader:
         return Requirements(
             packages=packages,
             lines=[name + rest for name, rest in packages.items()] if self._for_composer else texts,
+            others=frozenset(self._others),
             kept=kept,
             data="".join(f"{text}\n" for text in texts).encode(),
             findings=self._report.findings,
@@ -105,9 +112,11 @@ class _Reader:
             return False
         if line.option[0]:
             self._option(line)
+            self._others.add(line.text)
             return True
         text, *options = re.split(r"\s+(?=--)", line.text)
         if not (package := self._parse(text, line)):
+            self._others.update([] if line.constrains else [line.text])
             return not line.constrains
         if line.constrains and package.name not in self._packages:
             return False

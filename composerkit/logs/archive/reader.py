@@ -5,7 +5,7 @@ import zlib
 from bisect import bisect_left
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from itertools import groupby
@@ -14,8 +14,9 @@ from math import ceil
 import msgspec
 from msgspec import Struct
 
-from composerkit.core.data.versioned import too_new
+from composerkit.core.data.versioned import require_known
 from composerkit.core.errors import Failure, Refusal
+from composerkit.core.threads import background, run_all
 from composerkit.core.waiting import Clock
 from composerkit.logs.archive.store import ANY_RUN, FORMAT, SEGMENT, Archive, folder_of, run_tag
 from composerkit.logs.query import ORDER, LogEntry, Query, has_labels
@@ -81,10 +82,9 @@ class ArchiveReader:
     def _new_in(self, days: Sequence[str]) -> list[Segment]:
         query, new = self._query, set[str]()
         find = partial(self._archive.find, folder=folder_of(query.dag) if query.dag else None)
-        with ThreadPoolExecutor(READ_AHEAD) as pool:
-            for day, names in zip(days, map(set, pool.map(find, days)), strict=True):
-                new |= names - self._listed.get(day, set())
-                self._listed[day] = names
+        for day, names in zip(days, map(set, run_all(find, days, READ_AHEAD)), strict=True):
+            new |= names - self._listed.get(day, set())
+            self._listed[day] = names
         stale = self._first_day(float("inf"))
         self._listed = {day: names for day, names in self._listed.items() if day >= stale}
         return [
@@ -134,24 +134,23 @@ class ArchiveReader:
 
     def _opened(self, segments: list[Segment]) -> Iterator[tuple[Segment, list[LogEntry]]]:
         ahead: deque[Future[bytes | None]] = deque()
-        with ThreadPoolExecutor(READ_AHEAD if self._archive.on_gcs else 1) as pool:
-            for index, segment in enumerate(segments):
-                for coming in segments[index + len(ahead) : index + READ_AHEAD]:
-                    ahead.append(pool.submit(self._archive.read, coming.name))
-                try:
-                    entries = list(self._matching(gzip.decompress(ahead.popleft().result() or b"").splitlines()))
-                except (OSError, EOFError, zlib.error, msgspec.DecodeError) as problem:
-                    where = f"{self._archive.url}/{segment.name}"
-                    raise Failure(f"{where} is damaged ({problem}). Remove it to read the rest.") from problem
-                self._matches += len(entries)
-                yield segment, entries
+        at_once = READ_AHEAD if self._archive.on_gcs else 2
+        for index, segment in enumerate(segments):
+            for coming in segments[index + len(ahead) : index + at_once]:
+                ahead.append(background(self._archive.read, coming.name))
+            try:
+                entries = list(self._matching(gzip.decompress(ahead.popleft().result() or b"").splitlines()))
+            except (OSError, EOFError, zlib.error, msgspec.DecodeError) as problem:
+                where = f"{self._archive.url}/{segment.name}"
+                raise Failure(f"{where} is damaged ({problem}). Remove it to read the rest.") from problem
+            self._matches += len(entries)
+            yield segment, entries
 
     def _matching(self, lines: Iterable[bytes]) -> Iterator[LogEntry]:
         labels, logs, matches = self._query.labels, self._query.logs, self._query.matcher()
         for raw in lines:
             line = msgspec.json.decode(raw, type=StoredPiece)
-            if line.format > FORMAT:
-                raise Refusal(too_new(self._archive.url, line.format))
+            require_known(self._archive.url, line.format, FORMAT, Refusal)
             if has_labels(line.labels, labels) and (not logs or line.log in logs):
                 for it in msgspec.json.decode(line.entries, type=list[LogRecord]):
                     if matches(it.severity, it.timestamp, it.text_payload):

@@ -11,7 +11,7 @@ from contextlib import suppress
 from urllib.parse import quote
 from zlib import crc32
 
-from composerkit.storage import Store, open_store
+from composerkit.storage import Store, address, open_store
 from composerkit.storage.base import Changed, NotFound
 
 FORMAT = 1
@@ -39,7 +39,7 @@ class Archive:
             from composerkit.storage.gcs.filesystem import GcsfsStore
 
             self._store, self._prefix = GcsfsStore(bucket), "logs/"
-        elif "://" in bucket and not bucket.startswith("file://"):
+        elif address.folder_of(bucket) is None:
             self._store, self._prefix = open_store(bucket), "logs/"
         else:  # a folder stages its writes at its root, and a shipper may be allowed to write in `logs/` alone
             self._store, self._prefix = open_store(self.url, create=True), ""

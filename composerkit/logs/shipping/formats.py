@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from composerkit.airflow.tracebacks import as_text, traceback_text
+from composerkit.airflow.tracebacks import as_text, take_traceback
 
 TextHeading = tuple[datetime, str, dict[str, str], bytes]  # time, severity, labels and text
 
@@ -74,12 +74,11 @@ def airflow_3(line: bytes, of_task: bool) -> tuple[datetime, str, dict[str, str]
     if "filename" in fields and "lineno" in fields:
         labels["process"] = f"{fields.pop('filename')}:{fields.pop('lineno')}"[:LONGEST_LABEL]
     if fields:
-        exceptions = fields.pop("error_detail", None) or fields.pop("exception", None)
+        raised = take_traceback(fields)
         for name, value in fields.items():
             if not (of_task and name in _IN_LABELS):
                 text += f" {name}={as_text(value)}"
-        if exceptions:
-            text += "\n" + traceback_text(exceptions)
+        text += raised
     return time if time.tzinfo else time.replace(tzinfo=UTC), severity, labels, text
 
 

@@ -13,7 +13,7 @@ import msgspec
 import zstandard
 from msgspec import Struct
 
-from composerkit.core.data.versioned import too_new
+from composerkit.core.data.versioned import require_known
 from composerkit.core.errors import Failure, Refusal
 from composerkit.logs.records import Parcel
 from composerkit.logs.shipping.parse import ParserState
@@ -106,8 +106,7 @@ def open_state(file: Path) -> Iterator[ShipperState]:
                 "PRAGMA secure_delete = OFF; BEGIN EXCLUSIVE; COMMIT;"
             )
             (version,) = database.execute("PRAGMA user_version").fetchone()
-            if version > FORMAT:
-                raise Refusal(too_new(file, version))
+            require_known(file, version, FORMAT, Refusal)
             if not version:
                 database.executescript(_SCHEMA)
             elif version < FORMAT:

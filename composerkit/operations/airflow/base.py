@@ -31,7 +31,7 @@ class AirflowOperation(Operation[P, R]):
         if not plan.pending or context.platform.is_rehearsal:
             return None
         try:
-            if not (context.env.protected or context.state().protected):
+            if not context.is_protected():
                 return None
             why = "is protected."
         except (Failure, OSError) as problem:

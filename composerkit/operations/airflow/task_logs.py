@@ -1,5 +1,6 @@
 """Task logs from Airflow itself, for an environment whose logs nobody ships."""
 
+import json
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
@@ -7,13 +8,13 @@ from msgspec.structs import replace
 
 from composerkit.airflow.rest.client import AirflowApi
 from composerkit.airflow.rest.connection import Missing
-from composerkit.airflow.rest.records import REQUESTS_AT_ONCE, TaskInstance
+from composerkit.airflow.rest.records import REQUESTS_AT_ONCE, Json, TaskInstance
 from composerkit.airflow.rest.runs import recent_runs
-from composerkit.airflow.tracebacks import entries_of
 from composerkit.core.threads import run_all
+from composerkit.core.wording import without_colours
 from composerkit.logs.paths import TASK_LOG
 from composerkit.logs.query import LogEntry, Query
-from composerkit.logs.shipping import formats
+from composerkit.logs.shipping.parse import ParserState, parse
 from composerkit.operations.common.context import Context
 
 RUNS_READ = 3  # each try of each task takes a request
@@ -44,18 +45,17 @@ def entries_from_airflow(context: Context, dag_id: str, query: Query) -> list[Lo
 
 def _entries_of(airflow: AirflowApi, task: TaskInstance) -> Iterator[LogEntry]:
     ids = Query(dag=task.dag_id, task=task.task_id, run=task.run_id, attempt=task.try_number, map_index=task.map_index)
-    parsed = [_parsed(text) for text in entries_of(airflow.task_log(task))]
-    # Airflow's own notes have no time. They say where the log is from, or why it cannot be had.
-    first = next((time for time, _, _ in parsed if time), task.started or datetime.now(UTC))
-    for number, (time, severity, text) in enumerate(parsed):
-        name = f"{task.run_id}/{task.name}/{task.try_number}/{number}"
-        yield LogEntry(time or first, severity, TASK_LOG, ids.labels, text, name)
+    text = without_colours("\n".join(map(_as_in_the_file, airflow.raw_task_log(task)))).strip()
+    lines, began = text.encode(errors="replace").split(b"\n"), task.started or datetime.now(UTC)
+    records = parse(lines, "", 0, ParserState(), of_task=True, written=began.timestamp()).records
+    for number, record in enumerate(records):
+        if said := airflow.mask(record.text_payload.rstrip()):
+            name = f"{task.run_id}/{task.name}/{task.try_number}/{number}"
+            yield LogEntry(record.timestamp, record.severity, TASK_LOG, ids.labels, said, name)
 
 
-def _parsed(text: str) -> tuple[datetime | None, str, str]:
-    line = text.encode(errors="replace")
-    if (heading := formats.other_text(line)) is None:
-        return None, "DEFAULT", text
-    if found := formats.AIRFLOW_2.match(line):
-        return heading[0], formats.airflow_2_source(found[2])[0], found[3].decode()
-    return heading[0], heading[1], heading[3].decode()
+def _as_in_the_file(entry: Json | str) -> str:
+    """Airflow's own notes have no time. They say where the log is from, or why it cannot be had."""
+    if isinstance(entry, str):
+        return entry
+    return json.dumps({"level": "info"} | entry) if entry.get("timestamp") else str(entry.get("event", ""))

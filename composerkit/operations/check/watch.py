@@ -36,10 +36,10 @@ def watch(
 
 def _inputs(root: Path, names: Sequence[str], scanned: list[str]) -> WatchedPaths:
     """The definitions count even while they cannot be read."""
-    files = {str(path) for path in (root / FOLDER, *(root / FOLDER).glob("*.y*ml"))}
+    project = Project(root)
+    files = {str(root / FOLDER), *(str(path) for paths in project.files().values() for path in paths)}
     folders: set[tuple[str, int]] = set()
     try:
-        project = Project(root)
         envs = [env for name in names or project.names if (env := project.read(name)[0])]
     except Failure:
         envs = []

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import psutil
 
-from composerkit.core.data.files import hide_from_git, scratch_folder
+from composerkit.core.data.files import OWN_FOLDER, hide_from_git, scratch_folder
 from composerkit.core.errors import NO_TESTS, Failure, Refusal, WrongUsage, shell_status
 from composerkit.core.progress import SILENT
 from composerkit.definitions import Project
@@ -203,7 +203,7 @@ class Jobs:
 
     @cached_property
     def _reports(self) -> Path:
-        state = (git_root(self._project.root) or self._project.root) / ".composerkit"
+        state = (git_root(self._project.root) or self._project.root) / OWN_FOLDER
         hide_from_git(state)
         (state / "reports").mkdir(exist_ok=True)
         return state / "reports"

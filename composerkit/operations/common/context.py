@@ -15,6 +15,7 @@ from composerkit.core.progress import SILENT, Progress
 from composerkit.core.waiting import SYSTEM_CLOCK, Clock
 from composerkit.definitions import Environment
 from composerkit.operations.common.guards import Intent, Judgement, Scope, judge
+from composerkit.operations.common.guards.intent import is_protected
 from composerkit.platforms import Platform, platform_for
 from composerkit.releases.formats.state import Actor, EntryKind, State
 from composerkit.releases.journal import Head, Overtaken
@@ -127,9 +128,8 @@ class Context:
         """Read anew each time. It is empty while the environment has no bucket."""
         return self.platform.state()
 
-    def is_protected(self, state: State) -> bool:
-        """The bucket remembers protection for every owner."""
-        return self.env.protected or state.protected
+    def is_protected(self, state: State | None = None) -> bool:
+        return is_protected(self.env, lambda: state or self.state())
 
     def judge(
         self, state: State, *scopes: Scope, checkout: Checkout | None = None, commit: "ShippedCommit | None" = None

@@ -6,9 +6,9 @@ from msgspec import Struct, convert
 from msgspec.structs import asdict
 
 from composerkit.core.wording import utc
-from composerkit.worker.nodes.reports import HEARTBEAT, Heard
+from composerkit.releases.formats.state import Release
+from composerkit.worker.nodes.reports import SILENT_AFTER, Heard
 
-SILENT_AFTER = 2.5 * HEARTBEAT
 GONE_AFTER = 3600  # seconds; a pod that was killed never says so
 
 
@@ -17,11 +17,16 @@ class NodeStatus(Struct, frozen=True, kw_only=True):
     role: str | None
     state: str  # the report's, or "silent", or "gone"
     serves: dict[str, int]
+    manifests: dict[str, str]
     runs: dict[str, int]
     restart_for: list[str]
     waiting: dict[str, str]
     error: str | None
     heard: datetime
+
+    def has(self, release: Release) -> bool:
+        """Not by its number, which a history that was lost may have used too."""
+        return self.manifests.get(release.owner) == release.manifest
 
     @property
     def label(self) -> str:

@@ -1,7 +1,6 @@
 """Whether what a command ships, files and settings alike, is a commit's. Every command asks here."""
 
 import os
-import posixpath
 import re
 from collections.abc import Mapping
 from typing import Self
@@ -12,7 +11,7 @@ from composerkit.core.errors import Refusal
 from composerkit.core.redacting import without_credentials
 from composerkit.core.wording import some
 from composerkit.definitions.model import Environment
-from composerkit.definitions.project import BASE, FOLDER
+from composerkit.definitions.project import BASE, FOLDER, defined_by
 from composerkit.definitions.reading.nodes import relative_name
 from composerkit.definitions.requirements.reader import read_requirements
 from composerkit.platforms import kind_of
@@ -21,7 +20,7 @@ from composerkit.sources import ci
 from composerkit.sources.content import held_file
 from composerkit.sources.git.checkout import is_ignored, read_checkout
 from composerkit.sources.git.commit import CommitTree, Difference, is_on_disk, read_commit_tree
-from composerkit.sources.model import Checkout, Source, SourceFile
+from composerkit.sources.model import Checkout, SourceFile
 
 _ABBREVIATED = 12
 _LONGEST_SUBJECT = 100
@@ -109,14 +108,10 @@ class SettingsFiles(Struct, frozen=True):
         gone = (name for name in tree.names_in(FOLDER) if not os.path.lexists(env.root / name))
         found.changed.update(name for name in gone if is_definition(env, name))
         if files is not None:
-            # By default a folder is a source if it is there, and a sparse checkout may have left it out.
-            by_default = () if ("sources",) in env.origins else (Source(path="plugins", to="plugins"),)
-            mapped = {source.path for source in env.sources}
-            tree.compare_sources([*env.sources, *(one for one in by_default if one.path not in mapped)], files, found)
+            tree.compare_sources(env.possible_sources, files, found)  # a sparse checkout may have left one out
         return found
 
 
 def is_definition(env: Environment, name: str) -> bool:
-    stem, suffix = posixpath.splitext(name)
-    is_ours = stem == f"{FOLDER}/{env.name}" or stem.lower() == f"{FOLDER}/{BASE}"
-    return is_ours and suffix.lower() in (".yaml", ".yml")
+    folder, _, file = name.rpartition("/")
+    return folder == FOLDER and defined_by(file) in (env.name, BASE)

@@ -44,7 +44,7 @@ def require_same_requirements(env: Environment, promote: Promote) -> None:
     """Packages are applied and checked from this checkout, so it must ask for what the promoted release did."""
     name = requirements_name(env.owner)
     text = read_files(promote.source_bucket.store, {name: promote.files[name]})[name] if name in promote.files else b""
-    if parse_requirements(text, env.target).packages != read_requirements(env).packages:
+    if not parse_requirements(text, env.target).same_as(read_requirements(env)):
         commit = f"commit {promote.origin}" if promote.origin else "the project that it was made from"
         raise Refusal(
             f"the release in {promote.source.name} has other requirements than {env.name} here. Check out {commit}."
@@ -79,7 +79,7 @@ def deep_check(
     with scratch_folder() as folder:
         live = _Live(context, files, replace(beside, pools=LivePools(pools.slots)), prober, folder)
         if any(isinstance(finding, TaskFinding) and finding.severity == "error" for finding in findings):
-            new = dict(new_faults(live.rehearsed(), found))
+            new = dict(new_faults(live.rehearsed().findings, found.findings))
             findings = [_unless_new(finding, new) for finding in findings]
         warnings = refuse_errors(findings)
         return found, warnings, live.diff(Load(Side("this deploy", env, files), found)) if compares else None

@@ -36,10 +36,10 @@ class Nodes(Struct, frozen=True, kw_only=True):
 def look_at_nodes(context: Context, release: Release) -> Nodes:
     """One listing, however many nodes there are."""
     ready, problems, gone, is_hopeless = [], [], [], True
-    reports, wanted = read_reports(context.bucket.store), {release.manifest}
+    reports, wanted = read_reports(context.bucket.store), [release]
     if any(heard.report.serves.get(release.owner, 0) > release.number for heard in reports):
         live = context.state().owner(release.owner).live  # a later one, unless history was lost
-        wanted |= {live.manifest} if live else set()
+        wanted += [live] if live else []
     for heard in reports:
         node = node_status(heard, context.clock.now())
         if node.state == "gone":
@@ -47,7 +47,7 @@ def look_at_nodes(context: Context, release: Release) -> Nodes:
             if (context.clock.now() - node.heard).total_seconds() > _FORGOTTEN_AFTER:
                 with suppress(Failure):
                     context.bucket.store.delete(heard.stored.name, heard.stored.generation)
-        elif problem := _problem(node, release, is_served=heard.report.manifests.get(release.owner) in wanted):
+        elif problem := _problem(node, release, is_served=any(map(node.has, wanted))):
             problems.append(f"The node {node.label} {problem[0].rstrip('.')}.")
             is_hopeless = is_hopeless and problem[1]
         else:

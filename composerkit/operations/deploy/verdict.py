@@ -91,7 +91,7 @@ def judge(expected: Expectation, evidence: Evidence) -> DeployVerdict:
     for file in sorted(ids.keys() - seen.errors.keys()):
         _judge_file(expected, evidence, file, ids[file], verdict)
     if expected.affects_all and not ids:
-        _judge_by_others_dags(evidence, verdict)
+        _judge_by_others_dags(expected.release, evidence, verdict)
     return verdict
 
 
@@ -183,11 +183,11 @@ def _judge_missing_dag(
         verdict.broken.append(text)
 
 
-def _judge_by_others_dags(evidence: Evidence, verdict: DeployVerdict) -> None:
+def _judge_by_others_dags(release: int, evidence: Evidence, verdict: DeployVerdict) -> None:
     """For an owner with no DAG of its own, such as a shared library."""
     dags = evidence.seen.dags.values()
     verdict.parsed = len(dags)
-    if stale := {dag.file for dag in dags if not is_after(dag.last_parsed, evidence.arrival)}:
+    if stale := {dag.file for dag in dags if not is_from_release(dag, release, evidence.arrival, evidence.bundled)}:
         verdict.pending += sorted(stale)
     elif not evidence.has_arrived:
         verdict.pending.append(ANY_FILE)

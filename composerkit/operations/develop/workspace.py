@@ -14,7 +14,7 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
-from composerkit.airflow.settings import airflow_environ, folder_environ, option_variable
+from composerkit.airflow.settings import QUIET_START, airflow_environ, folder_environ, option_variable
 from composerkit.airflow.venvs.venv import Venv
 from composerkit.checks.dags.discovery import Files
 from composerkit.checks.deep.child import bucket_mount
@@ -29,7 +29,6 @@ from composerkit.platforms.local.home import Secrets
 from composerkit.platforms.local.rehearsal import as_applied, rehearsal_of
 
 _DATABASE = option_variable("database", "sql_alchemy_conn")
-_BUNDLES = option_variable("dag_processor", "dag_bundle_config_list")
 
 
 class Settings(Struct, frozen=True):
@@ -41,7 +40,6 @@ def task_settings(env: Environment, connections: Mapping[str, str], *, placehold
     """Those of `up`, with these of the definition's connections."""
     applied = as_applied(replace(env, connections=dict(connections)), rehearsal=rehearsal_of(env) is not env)
     wanted = dag_environ(applied, runs_tasks=True)
-    wanted = {name: value for name, value in wanted.items() if name not in (_BUNDLES, "AIRFLOW_CONFIG")}
     unset = {name for value in wanted.values() for name in unset_in(value)}
     return Settings(filled(wanted, placeholders=placeholders), sorted(unset))
 
@@ -69,13 +67,14 @@ def new_airflow(
     options = {
         "core": {"fernet_key": secrets.fernet_key},
         "api_auth": {"jwt_secret": secrets.signing_key},
-        "metrics": {"timer_unit_consistency": "True"},  # or each process of Airflow 2.11 starts with two warnings
         "logging": {"base_log_folder": str(home / "logs")},
     }
     if os.environ.get("NO_COLOR"):  # Airflow 2 heeds it only in part
         options["logging"]["colored_console_log"] = "False"
     fixed = folder_environ(home, tree, settings.values) | {_DATABASE: f"sqlite:///{home / 'airflow.db'}"}
-    return venv.environ() | settings.values | airflow_environ(options, fixed | {"PYTHONUNBUFFERED": "1"}, {})
+    return (
+        venv.environ() | QUIET_START | settings.values | airflow_environ(options, fixed | {"PYTHONUNBUFFERED": "1"}, {})
+    )
 
 
 def _add_pools(env: Environment, path: Path) -> None:

@@ -137,7 +137,8 @@ def unexplained(before: Load, after: Load, edited: Collection[str]) -> Iterator[
     plugins, unread = [], []
     for name in sorted(name for name in edited if not name.endswith(_NO_EFFECT)):
         if name == requirements_name(after.side.env.owner):
-            if len({tuple(sorted(parse_requirements(text_of(side, name) or "").lines)) for side in sides}) > 1:
+            old, new = (parse_requirements(text_of(side, name) or "") for side in sides)
+            if not old.same_as(new):
                 yield "the code of packages, although the requirements differ."
         elif name.startswith("plugins/") and any(_is_a_plugin(text_of(side, name) or "") for side in sides):
             plugins += [] if _is_the_same_code(name, *sides) else [f"`{name}`"]

@@ -141,7 +141,9 @@ def diff_loads(before: Load, after: Load, beside: Neighbours, *, previews: bool 
 def _newly_broken(before: Probe, after: Probe) -> list[Consequence]:
     """Tasks that would now fail or wait for a date that never comes, and plugins or ids that now clash or break."""
     new: list[Finding] = [
-        each for each, _ in new_faults(before, after) if each.severity == "error" or each.rule == "sensor-never-meets"
+        each
+        for each, _ in new_faults(before.findings, after.findings)
+        if each.severity == "error" or each.rule == "sensor-never-meets"
     ]
     old, said = {(each.rule, each.message) for each in before.findings}, after.stopped_by.values()
     for each in after.findings:

@@ -79,11 +79,9 @@ def release_side(context: Context, number: int | None, scratch: Path, known: Map
     env, state = context.env, context.state()
     owner = state.owner(env.owner)
     if number is not None:
-        entry = kept_release(context.bucket.journal, number)
+        entry = kept_release(context.bucket.journal, number, of=env.owner)
         assert entry.release
         release, manifest = entry.release, manifest_of(context.bucket, entry)
-        if release.owner != env.owner:
-            raise Failure(f"Release {number} is {release.owner}'s, and this project is {env.owner}.")
         origin = release.origin
     elif owner.live:
         release, manifest = owner.live, context.bucket.manifest(owner.live.manifest)
@@ -95,7 +93,7 @@ def release_side(context: Context, number: int | None, scratch: Path, known: Map
     files = fetched(context.bucket.store, manifest.files, known)
     then, assumed = _definition_of(env, manifest, origin, scratch)
     listed = files[name].read() if (name := requirements_name(env.owner)) in files else b""
-    if parse_requirements(listed, then.target).packages != read_requirements(then).packages:
+    if not parse_requirements(listed, then.target).same_as(read_requirements(then)):
         (path := scratch / "requirements.txt").write_bytes(listed)
         then = replace(then, requirements=path)
     notes = [f"A purge took {some(manifest.purged)} out of release {release.number}."] if manifest.purged else []

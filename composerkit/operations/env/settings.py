@@ -16,7 +16,7 @@ from composerkit.operations.common.operation import Operation, Plan
 from composerkit.operations.env.drain import Drain
 from composerkit.platforms.composer.api import ApiError
 from composerkit.platforms.composer.live import BUSY_STATES
-from composerkit.platforms.composer.operations import TIME_LIMIT, still_busy
+from composerkit.platforms.composer.operations import TIME_LIMIT, holder, still_busy
 from composerkit.releases.drain_record import read_drain
 from composerkit.releases.formats.state import State
 from composerkit.resources.airflow.pools import Pools
@@ -206,7 +206,7 @@ class ChangeSettings(Operation[SettingsPlan, list[Step]]):
             try:
                 resource.apply(step, label)
             except ApiError as problem:
-                if problem.busy:
+                if holder(platform.api, problem)[0]:
                     sent = step
                     continue
                 if not problem.changes_nothing:

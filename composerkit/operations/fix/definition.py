@@ -125,4 +125,5 @@ def _reads(env: Environment, setting: Setting) -> bool:
 
 
 def _value(env: Environment, name: str) -> str | None:
-    return env.option(*name.rsplit(".", 1))
+    section, option = name.rsplit(".", 1)
+    return env.overrides.get(section, {}).get(option)

@@ -1,6 +1,6 @@
 """Plans the edits, refuses where git could not undo them, and writes them."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from tempfile import mkdtemp
 
@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from composerkit.checks.diff.comparison import line_diff
 from composerkit.checks.diff.masking import Masker
-from composerkit.core.data.files import hide_from_git, write_atomically
+from composerkit.core.data.files import OWN_FOLDER, hide_from_git, write_atomically
 from composerkit.core.errors import refuse_errors
 from composerkit.core.wording import some
 from composerkit.definitions import Environment, Project
@@ -18,8 +18,8 @@ from composerkit.operations.common.guards import objection
 from composerkit.operations.common.operation import Operation, Outdated, Plan, R
 from composerkit.operations.fix.definition import add_providers, move_options
 from composerkit.operations.fix.draft import Draft, EditedFile
-from composerkit.sources.git.checkout import tracked
-from composerkit.sources.git.command import Git
+from composerkit.sources.content import held_file
+from composerkit.sources.git.commit import Difference, read_commit_tree
 
 
 class ShownEdit(Struct, frozen=True):
@@ -46,10 +46,11 @@ class Fix(Operation[FixPlan, R]):
 
     def plan_of(self, draft: Draft) -> FixPlan:
         context, files = self.context, [file for _, file in sorted(draft.files.items())]
-        unsaved = [file.file for file in files if file.before is not None]
+        before = {file.file: file.before for file in files if file.before is not None}
+        unsaved = list(before)
         objections = []
         if context.checkout:
-            unsaved = _uncommitted(draft.root, unsaved)
+            unsaved = _uncommitted(draft.root, context.checkout.commit, before)
             if unsaved and not context.waivers.waives("--edit-uncommitted"):
                 message = f"{some(unsaved)} would be edited, with changes that are not committed."
                 objections.append(objection("uncommitted-edit", f"{message} Commit them, or pass --edit-uncommitted."))
@@ -114,10 +115,14 @@ def peers_in(project: Project) -> list[Environment]:
     return peers
 
 
-def _uncommitted(root: Path, names: Collection[str]) -> list[str]:
-    options = ("--name-only", "--relative", "--no-renames", "--no-ext-diff", "-z")
-    changed = Git(root, "diff", *options, "HEAD", "--").output().split("\0")
-    return sorted({*names} - (tracked(root, names) - {*changed}))
+def _uncommitted(root: Path, commit: str, files: Mapping[str, bytes]) -> list[str]:
+    tree = read_commit_tree(root, commit)
+
+    def differs(name: str) -> bool:
+        tree.compare_file(held_file(name, files[name], root / name), found := Difference(), may_be_ignored=False)
+        return bool(found)
+
+    return sorted(filter(differs, files))
 
 
 def _shown(file: EditedFile, mask: Masker) -> ShownEdit:
@@ -126,7 +131,7 @@ def _shown(file: EditedFile, mask: Masker) -> ShownEdit:
 
 
 def _keep(root: Path, files: list[EditedFile]) -> str:
-    hide_from_git(state := root / ".composerkit")
+    hide_from_git(state := root / OWN_FOLDER)
     folder = Path(mkdtemp(prefix="before-fix-", dir=state))
     for file in files:
         (folder / file.file).parent.mkdir(parents=True, exist_ok=True)

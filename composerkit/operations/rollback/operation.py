@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 from msgspec.structs import replace
 
-from composerkit.core.errors import Refusal, WrongUsage
+from composerkit.core.errors import Refusal
 from composerkit.core.wording import some
 from composerkit.operations.common.context import Context
 from composerkit.operations.common.publish import Publish, Published, ReleasePlan
@@ -133,11 +133,9 @@ class Rollback(Publish):
         return self._before(step, undone)
 
     def _release(self, number: int, owner: Owner) -> _Target:
-        entry = kept_release(self.bucket.journal, number)
+        entry = kept_release(self.bucket.journal, number, of=self._env.owner)
         release = entry.release
         assert release
-        if entry.owner != self._env.owner:
-            raise WrongUsage(f"Release {number} belongs to {entry.owner}, and this project is {self._env.owner}.")
         self._require_kept(number, owner)
         manifest, states = manifest_of(self.bucket, entry), [*self._since(entry), owner]
         undone = tuple(commit for state in states for commit in (*state.ran_before, *_commits(state)))

@@ -15,7 +15,7 @@ from composerkit.releases.formats.manifest import Config, File, Manifest
 from composerkit.releases.planning.clashes import same_dag_ids, with_other_content
 from composerkit.releases.view import BucketView, matches
 from composerkit.storage.base import Store
-from composerkit.worker.settings import environ_of
+from composerkit.worker.settings import environ_of, new_clashes
 
 
 def restorable(
@@ -87,8 +87,7 @@ def _config(view: BucketView, owner: str, past: Config) -> tuple[Config, list[_R
         if other in view.unreadable():
             reasons.append((changing, f"{other} may set it for workers"))
         else:
-            theirs = environ_of(view.live(other).config)
-            clashing = {name for name in changing & theirs.keys() if theirs[name] != then[name]}
+            clashing = new_clashes(live, past, view.live(other).config)
             reasons.append((clashing, f"{other} now sets it to another value for workers"))
     staying = {name for names, _ in reasons for name in names}
     if not staying:

@@ -9,6 +9,7 @@ from pathlib import Path
 import watchfiles
 from msgspec import Struct
 
+from composerkit.core.data.files import OWN_FOLDER
 from composerkit.definitions.model import Environment
 from composerkit.definitions.project import FOLDER, Project
 
@@ -16,7 +17,7 @@ STEP_MS = 5
 QUIET_MS = 10  # with a step or two, the gap between saves that ends a batch
 LONGEST_BATCH_MS = 1000
 TICK_MS = 200
-_NOISE = {".git", ".composerkit", "__pycache__"}
+_NOISE = {".git", OWN_FOLDER, "__pycache__"}
 
 
 class WatchedPaths(Struct, frozen=True):
@@ -32,8 +33,7 @@ def inputs_of(env: Environment, scanned: Iterable[str]) -> WatchedPaths:
     inside = tuple(folder + os.sep for folder in folders)
     linked = {os.path.realpath(path) for path in scanned if not path.startswith(inside)}
     definitions = {*Project(env.root).inputs(env.name), env.root / FOLDER}
-    if ("sources",) not in env.origins:
-        definitions.add(env.root / "plugins")  # a source as soon as it exists
+    definitions |= {env.root / source.path for source in env.possible_sources if source not in env.sources}
     above = {folder for source in sources for folder in Path(source).parents}
     ignore_files = {folder / name for folder in above for name in (".gitignore", ".git/info/exclude")}
     files = {*sources, *map(str, definitions | ignore_files), *linked, *map(os.path.dirname, linked)}

@@ -13,11 +13,12 @@ from composerkit.definitions import Environment
 from composerkit.operations.common.context import Context
 from composerkit.operations.common.guards import objection
 from composerkit.operations.common.guards.files import is_most, live_before
-from composerkit.operations.common.guards.intent import Watching
+from composerkit.operations.common.guards.intent import Watching, is_protected
 from composerkit.operations.common.publish import Published, ReleasePlan
 from composerkit.operations.sync.file_watcher import FileWatcher, inputs_of
 from composerkit.operations.sync.operation import Sync, worker_config
 from composerkit.releases.formats.manifest import Config
+from composerkit.releases.formats.state import State
 from composerkit.releases.view import Bucket
 from composerkit.sources.model import Content
 
@@ -124,8 +125,10 @@ class _Watcher:
 
 
 def _open_unprotected(context: Context) -> Bucket:
-    if not context.env.protected:
+    def state() -> State:
         context.bucket.store.warm()
-        if not context.state().protected:
-            return context.bucket
-    raise Protected(context.env.name)
+        return context.state()
+
+    if is_protected(context.env, state):
+        raise Protected(context.env.name)
+    return context.bucket

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from threading import Event
 
@@ -10,6 +11,7 @@ from filelock import FileLock, Timeout
 from msgspec import Struct
 from msgspec.structs import replace
 
+from composerkit.airflow.settings import option_value
 from composerkit.airflow.venvs.venv import require_posix
 from composerkit.core.errors import Failure, Refusal, WrongUsage
 from composerkit.core.guards import Waivers
@@ -17,6 +19,7 @@ from composerkit.core.ports import free_port
 from composerkit.core.progress import Progress
 from composerkit.core.threads import background
 from composerkit.definitions import Environment
+from composerkit.logs.templates import TEMPLATE_OPTION
 from composerkit.operations.check.venv import target_for
 from composerkit.operations.common.context import Context
 from composerkit.operations.ship_logs import ship_logs
@@ -121,7 +124,8 @@ def up(
 
         archive = Path(str(env.bucket), "logs")  # in a bucket elsewhere, it is not ours to thin out
         folders = [folder for folder in (home.logs, archive) if folder.is_relative_to(home.path)]
-        stack.enter_context(_beside("removing old logs", lambda stop: keep_sweeping(folders, stop), progress))
+        sweeping = partial(keep_sweeping, folders, option_value(env, *TEMPLATE_OPTION))
+        stack.enter_context(_beside("removing old logs", sweeping, progress))
         # Entered before the supervisor so that it ends after it, and gets the last lines.
         stack.enter_context(
             _beside(
@@ -141,7 +145,7 @@ def up(
             database_url=database.url,
             broker_url=broker_url,
             rehearsal=rehearsal,
-            composer_image=env.image is not None,
+            composer_image=env.follows_composer,
         )
         if choices.database_url and choices.broker_url:
             home.write("worker.env", wiring.for_other_machines())

@@ -135,17 +135,16 @@ def _flattened(block: Json, prefix: str = "") -> Iterator[tuple[str, Any]]:
 
 
 def _canonical(fields: Fields, composer: Composer) -> Fields:
-    """Also drops the details of whatever is switched off, which the service may keep or forget."""
-    off = {
-        switch.rpartition(".")[0]: switch
-        for switch in ("snapshots.enabled", "workloads.triggerer.count")
-        if switch in fields and not fields[switch]
-    }
     return {
-        key: _spelled(key, value, composer)
-        for key, value in fields.items()
-        if off.get(key.rpartition(".")[0], key) == key
+        key: _spelled(key, value, composer) for key, value in without_switched_off(fields, unset_is_on=True).items()
     }
+
+
+def without_switched_off(fields: Fields, *, unset_is_on: bool = False) -> Fields:
+    """Less the details of whatever is switched off. The service may keep or forget them, and takes no new ones."""
+    switches = {switch.rpartition(".")[0]: switch for switch in ("snapshots.enabled", "workloads.triggerer.count")}
+    off = {part: switch for part, switch in switches.items() if not fields.get(switch, unset_is_on)}
+    return {key: value for key, value in fields.items() if off.get(key.rpartition(".")[0], key) == key}
 
 
 def _spelled(key: str, value: Any, composer: Composer) -> Any:

@@ -11,7 +11,7 @@ from composerkit.core.redacting import MASK
 from composerkit.definitions import Environment
 from composerkit.definitions.references import has_broken_reference, has_reference
 from composerkit.definitions.secrets import in_clear
-from composerkit.platforms.composer.fields import EVERYONE, declared_fields, group_of, live_fields
+from composerkit.platforms.composer.fields import EVERYONE, declared_fields, group_of, live_fields, without_switched_off
 from composerkit.platforms.composer.live import Json, Live, plant
 from composerkit.platforms.composer.resources.maps import flat_overrides
 
@@ -128,9 +128,7 @@ def _block(live: Live, inherited: Environment) -> Json:
         del fields["network.allowed_ips"]
     if "mode" in fields:  # its resources are fixed
         fields = {key: value for key, value in fields.items() if group_of(key) != "workloads"}
-    for part, switch in (("snapshots.", "snapshots.enabled"), ("workloads.triggerer.", "workloads.triggerer.count")):
-        if switch not in fields:
-            fields = {key: value for key, value in fields.items() if not key.startswith(part)}
+    fields = without_switched_off(fields)
 
     block: Json = {"project": composer.project, "location": composer.location, "name": composer.name}
     if TERRAFORM_LABEL in labels:

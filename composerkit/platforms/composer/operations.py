@@ -44,6 +44,12 @@ def in_flight(api: ComposerApi) -> Json | None:
     return next((operation for operation in api.operations() if not operation.get("done")), None)
 
 
+def holder(api: ComposerApi, problem: ApiError) -> tuple[bool, Json | None]:
+    """Whether a request was refused because the environment is busy, and with which operation if that still runs."""
+    operation = in_flight(api) if problem.status in ("FAILED_PRECONDITION", "ALREADY_EXISTS") else None
+    return problem.busy or operation is not None, operation
+
+
 def settled(api: ComposerApi, progress: Progress) -> Live | None:
     """The environment once no operation holds it, or None if it does not exist by then."""
     label = f"Waiting for {api.composer.name}"
@@ -67,8 +73,8 @@ def run_operation(api: ComposerApi, kind: str, start: Callable[[], Json], label:
         try:
             return finish(api, start(), label, progress)
         except ApiError as problem:
-            operation = in_flight(api) if problem.status in ("FAILED_PRECONDITION", "ALREADY_EXISTS") else None
-            if operation is None and not problem.busy:
+            is_held, operation = holder(api, problem)
+            if not is_held:
                 raise
         if operation and _type(operation) == kind and kind in ("CREATE", "DELETE", "HIBERNATE", "RESUME"):
             return finish(api, operation, label, progress)

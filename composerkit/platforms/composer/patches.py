@@ -17,6 +17,7 @@ from composerkit.platforms.composer.fields import (
     Fields,
     group_of,
     resource_of,
+    without_switched_off,
 )
 from composerkit.platforms.composer.live import IMAGE_PATH, MAP_PATHS, Json, Live, canonical_name, dig, plant
 
@@ -55,9 +56,7 @@ def image_patch(image: str) -> Patch:
 
 
 def field_patch(kind: str, after: Fields, changed: Fields, live: Live) -> Patch:
-    fields = {key: value for key, value in after.items() if step_of(key) == kind}
-    if not fields.get("workloads.triggerer.count"):  # one that is off takes no size
-        fields = {key: value for key, value in fields.items() if "triggerer" not in key or key.endswith(".count")}
+    fields = {key: value for key, value in without_switched_off(after).items() if step_of(key) == kind}
     resource = resource_of(fields, generation_of(live.image), live)
     if kind != "network":
         return _patch(resource, _STEP_PATHS[kind])

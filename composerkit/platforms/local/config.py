@@ -7,10 +7,12 @@ from msgspec import Struct
 
 from composerkit.airflow.settings import (
     PASSWORD_OR_SESSION,
+    QUIET_START,
     airflow_environ,
     env_lines,
     folder_environ,
     is_option_in,
+    is_wiring,
     reaches_out,
 )
 from composerkit.core.ports import LOOPBACK
@@ -18,9 +20,9 @@ from composerkit.platforms.local.home import MAIN, USER, Home
 
 MOUNTED = "_COMPOSERKIT_MOUNTED"  # names the tree that Python finds at /home/airflow/gcs
 
-# The end is open because of the `_cmd` and `_secret` forms.
+# What `up` wires besides. The end is open because of the `_cmd` and `_secret` forms.
 _OURS = """
-    DATABASE__* CORE__SQL_ALCHEMY* CORE__EXECUTOR* CORE__AUTH_MANAGER* CORE__SIMPLE_AUTH* CORE__FERNET_KEY*
+    CORE__EXECUTOR* CORE__AUTH_MANAGER* CORE__SIMPLE_AUTH*
     CORE__INTERNAL_API* CORE__DATABASE_ACCESS_ISOLATION* CORE__DEFAULT_IMPERSONATION* CELERY__BROKER*
     CELERY__RESULT_BACKEND* CELERY__SSL* CELERY__*CONFIG* CELERY_*_TRANSPORT_OPTIONS__* API_AUTH__* FAB__* API__*SSL*
     WEBSERVER__*SSL* WEBSERVER__CONFIG_FILE* WEBSERVER__COOKIE_SECURE* WEBSERVER__*LOGFILE* *__SECRET_KEY*
@@ -58,10 +60,9 @@ class Wiring(Struct, frozen=True, kw_only=True):
             "celery": {"worker_concurrency": "2"},
             # Each step of a run waits for it. On Airflow 2, each turn of the scheduler also looks after the parsing.
             "scheduler": {"scheduler_idle_sleep_time": "0.2" if self.major < 3 else "0.1"},
-            "metrics": {"timer_unit_consistency": "True"},  # or each process of Airflow 2.11 starts with two warnings
             "usage_data_collection": {"enabled": "False"},
         }
-        return airflow_environ(options, {"PYTHONUNBUFFERED": "1", "NO_COLOR": "1"}, {})
+        return airflow_environ(options, QUIET_START | {"PYTHONUNBUFFERED": "1", "NO_COLOR": "1"}, {})
 
     def for_other_machines(self) -> str:
         """`shared` as lines for a shell."""
@@ -130,6 +131,7 @@ def set_aside(environ: Mapping[str, str], fixed: Mapping[str, str], *, rehearsal
     def is_set_aside(name: str) -> bool:
         if name in fixed:
             return environ[name].lower() != fixed[name].lower()
-        return is_option_in(name, _OURS) or (rehearsal and (reaches_out(name) or name.startswith(_FOR_REAL_TASKS)))
+        is_for_real = reaches_out(name) or name.startswith(_FOR_REAL_TASKS)
+        return is_wiring(name) or is_option_in(name, _OURS) or (rehearsal and is_for_real)
 
     return sorted(filter(is_set_aside, environ))

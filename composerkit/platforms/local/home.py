@@ -11,7 +11,7 @@ import msgspec
 from msgspec import Struct, field
 
 from composerkit.core.data import versioned
-from composerkit.core.data.files import PRIVATE, hide_from_git, write_atomically
+from composerkit.core.data.files import OWN_FOLDER, PRIVATE, hide_from_git, write_atomically
 from composerkit.core.errors import Failure
 
 FORMAT = 1
@@ -60,7 +60,7 @@ class Running(HomeFile, frozen=True, kw_only=True):
 class Home:
     def __init__(self, root: Path, name: str) -> None:
         self.name = name
-        self.path = root / ".composerkit" / name
+        self.path = root / OWN_FOLDER / name
         self.rehearsal_bucket = self.path / "rehearsal"
         self.airflow = self.path / "airflow"  # AIRFLOW_HOME; holds all that is secret
         self.logs = self.path / "logs"

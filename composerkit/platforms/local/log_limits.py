@@ -7,6 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 from threading import Event
 
+from composerkit.logs.templates import task_labels
+
 LARGEST_LOG = 20_000_000  # bytes
 TASK_DAYS, COMPONENT_DAYS = 30, 3
 SWEEP_SECONDS = 3600
@@ -22,23 +24,24 @@ def rotate(log: Path) -> bool:
     return False
 
 
-def keep_sweeping(folders: list[Path], stop: Event) -> None:
+def keep_sweeping(folders: list[Path], template: str | None, stop: Event) -> None:
     while True:
         for folder in folders:
-            sweep(folder)
+            sweep(folder, template)
         if stop.wait(SWEEP_SECONDS):
             return
 
 
-def sweep(logs: Path) -> None:
-    """Removes old files from Airflow's log folder, or from an archive. In both, a task's are under `dag_id=`."""
+def sweep(logs: Path, template: str | None = None) -> None:
+    """Removes old files from Airflow's log folder, or from an archive, where a task's are under `dag_id=`."""
     now, thinned = time.time(), set()
     for folder, _, names in os.walk(logs, topdown=False):
         below = folder.removeprefix(str(logs))
         if not below or below.startswith(f"{os.sep}."):  # the logs that programs hold open; the shipper's positions
             continue
-        oldest = now - 86400 * (TASK_DAYS if "dag_id=" in below else COMPONENT_DAYS)
         for name in names:
+            is_a_tasks = "dag_id=" in below or task_labels(f"{below}/{name}", template)
+            oldest = now - 86400 * (TASK_DAYS if is_a_tasks else COMPONENT_DAYS)
             with suppress(OSError):
                 if os.lstat(path := os.path.join(folder, name)).st_mtime < oldest:
                     os.unlink(path)

@@ -58,10 +58,12 @@ def history(journal: Journal, *, limit: int | None = None, since: int = 0) -> li
         batch *= 2
 
 
-def kept_release(journal: Journal, number: int) -> Entry:
-    """Its commit, or its begin if it never finished, in brief."""
+def kept_release(journal: Journal, number: int, *, of: str | None = None) -> Entry:
+    """Its commit, or its begin if it never finished, in brief. `of` is the owner that it must have."""
     state = journal.head().state
     if found := release_entries((entry for _, entry in _entries_of_release(journal, number)), state).get(number):
+        if of not in (None, found.owner):
+            raise WrongUsage(f"Release {number} belongs to {found.owner}, and this project is {of}.")
         return found
     problem = "is no longer kept" if number <= state.releases else "does not exist"
     raise WrongUsage(f"Release {number} {problem}. `composerkit history` lists the releases.")

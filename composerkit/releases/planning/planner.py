@@ -3,11 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from composerkit.core.data.names import files_inside_files
+from composerkit.core.data.names import files_inside_files, folded
 from composerkit.core.findings import did_you_mean
 from composerkit.core.guards import Waivers
 from composerkit.core.wording import some
-from composerkit.releases.drift import lost_state_warning
+from composerkit.releases.drift import is_work_of, lost_state_warning
 from composerkit.releases.formats.manifest import File
 from composerkit.releases.planning.clashes import with_other_content
 from composerkit.releases.planning.plan import FileChange, FilePlan, WantedFiles, dag_changes
@@ -147,8 +147,8 @@ class _Planner:
         foreign = {name for other, claims in self.theirs.items() if other not in self.allow.retire for name in claims}
         names = self.view.objects.keys() | added | foreign
         # On a Mac's or Windows' disk, a name that changes only in case is in its own way too.
-        folded = {name.casefold() for name in added}
-        makes_way = {name for name in removed if name.casefold() in folded}
+        taken = set(map(folded, added))
+        makes_way = {name for name in removed if folded(name) in taken}
         old: dict[str, str] = {}
         new: dict[str, str] = {}
         for pair in files_inside_files(names):
@@ -186,8 +186,8 @@ class _Planner:
         """Why the object is not as its owner left it."""
         stored = self.view.objects.get(name)
         if stored is None:
-            interrupted = self.view.state.owner(self.owner).unfinished
-            return "it was deleted by hand" if name in self.live.files and not interrupted else None
+            is_work = is_work_of(self.view.attempts(self.owner), self.view, self.live, name)
+            return "it was deleted by hand" if name in self.live.files and not is_work else None
         if stored.encoding == "gzip":
             return "it is stored gzip-encoded, which Composer cannot copy"
         if any(matches(stored, content) for content in self.mine.get(name, ())):

@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 from msgspec import Struct
 
+from composerkit.releases.drift import is_work_of
 from composerkit.releases.formats.manifest import File, Manifest, Undo
 from composerkit.releases.planning.plan import FilePlan
 from composerkit.releases.view import BucketView, matches
@@ -32,7 +33,7 @@ def what_is_found(view: BucketView, owner: str, plan: FilePlan, lost: Collection
     for name in sorted({*live.files, *taken, *touched, *earlier.files, *earlier.unowned}):
         stored, old = view.objects.get(name), live.files.get(name)
         recorded = earlier.files.get(name) or earlier.unowned.get(name)
-        if _work_of(attempts, view, live, name) and not (recorded and matches(stored, recorded.content)):
+        if is_work_of(attempts, view, live, name) and not (recorded and matches(stored, recorded.content)):
             # An unfinished deploy made this, so what counts is what that one found.
             if name in earlier.files:
                 files[name] = earlier.files[name]
@@ -67,9 +68,3 @@ def was_edited(undo: Undo, previous: Manifest) -> bool:
 
 def same_content(one: File | None, other: File | None) -> bool:
     return bool(one and other and one.content == other.content)
-
-
-def _work_of(attempts: list[Manifest], view: BucketView, live: Manifest, name: str) -> bool:
-    if stored := view.objects.get(name):
-        return any(name in attempt.files and matches(stored, attempt.files[name].content) for attempt in attempts)
-    return any(name not in live.files or name not in attempt.files for attempt in attempts)

@@ -24,9 +24,10 @@ def read_checkout(root: Path) -> Checkout | None:
     if not in_repository(root):
         return None
     head = Git(root, "log", f"-{ANCESTORS}", *RAW_LOG, "HEAD", "--")
-    config = Git(root, "config", "-z", "--get-regexp", r"^(remote\..*\.url|user\.(name|email)|core\.filemode)$")
-    head.status()
-    settings = {key: value for key, _, value in (item.partition("\n") for item in config.output(0, 1).split("\0"))}
+    try:
+        settings = _settings(root)
+    finally:
+        head.status()
     if head.status() and _has_no_commit_yet(root):
         return None
     # git exits with 128 both for this and for a repository that it refuses to read.
@@ -38,17 +39,31 @@ def read_checkout(root: Path) -> Checkout | None:
     branch = re.match(r"commit .*HEAD -> (\S+?)(, |\)\n)", log)
     subject = re.match(r"(?:.+\n)+\n    (.*)", log)
     time = re.search(r"^committer .*> (\d+) ", log, re.MULTILINE)
-    urls = [url for key, url in settings.items() if key.startswith("remote.")]
     return Checkout(
         commit=commit,
         branch=branch[1] if branch else ci.current().branch,
         subject=subject[1].strip() if subject else "",
-        remote=remote_name(settings.get("remote.origin.url", urls[0])) if urls else None,
+        remote=_remote_in(settings),
         author=settings.get("user.email") or settings.get("user.name"),
         ancestors=tuple(ancestors[:ANCESTORS]),
         time=int(time[1]) if time else None,
         keeps_modes=settings.get("core.filemode", "").lower() not in ("false", "no", "off", "0"),
     )
+
+
+def remote_of(root: Path) -> str | None:
+    """Also before the first commit."""
+    return _remote_in(_settings(root)) if in_repository(root) else None
+
+
+def _settings(root: Path) -> dict[str, str]:
+    config = Git(root, "config", "-z", "--get-regexp", r"^(remote\..*\.url|user\.(name|email)|core\.filemode)$")
+    return {key: value for key, _, value in (item.partition("\n") for item in config.output(0, 1).split("\0"))}
+
+
+def _remote_in(settings: dict[str, str]) -> str | None:
+    urls = [url for key, url in settings.items() if key.startswith("remote.")]
+    return remote_name(settings.get("remote.origin.url", urls[0])) if urls else None
 
 
 def _has_no_commit_yet(root: Path) -> bool:

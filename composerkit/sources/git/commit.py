@@ -14,7 +14,7 @@ from composerkit.core.threads import background
 from composerkit.sources.content import Differs, blob_id, verified
 from composerkit.sources.git.command import Git
 from composerkit.sources.model import Source, SourceFile
-from composerkit.sources.selection.exclusions import is_litter
+from composerkit.sources.selection.exclusions import left_out_by_name
 from composerkit.sources.selection.patterns import Patterns
 
 EXECUTABLE, LINK, SUBMODULE = "100755", "120000", "160000"
@@ -236,11 +236,8 @@ def tree_entries(listing: str) -> dict[str, tuple[str, str]]:
 def _selects(patterns: Patterns, way: str) -> bool:
     """As a scan would, if the file or folder were there."""
     ends = [index + 1 for index, character in enumerate(way) if character == "/"]
-    for part in (way[:end] for end in {*ends, len(way)}):
-        name = posixpath.basename(part.rstrip("/"))
-        if patterns.excludes(part) or (is_litter(name) and not patterns.spells_out(part)):
-            return False
-    return way.endswith("/") or patterns.includes(way)
+    parts = (way[:end] for end in {*ends, len(way)})
+    return not any(left_out_by_name(patterns, posixpath.basename(part.rstrip("/")), part) for part in parts)
 
 
 def _is_pointer(file: SourceFile) -> bool:

@@ -9,9 +9,11 @@ from collections.abc import Callable
 from fnmatch import translate
 from functools import cached_property
 from pathlib import Path
+from typing import Literal
 
 from msgspec import Struct
 
+from composerkit.core.data.files import OWN_FOLDER
 from composerkit.sources.generated import is_generated
 from composerkit.sources.git.ignored import Ignores
 from composerkit.sources.model import LeftOutReason, Source
@@ -28,7 +30,7 @@ LITTER = {
         *("*___jb_old___", ".DS_Store", "._*", "__MACOSX", "Thumbs.db", "desktop.ini"),
     ),
     "Version control": (".git", ".hg", ".svn", ".bzr", ".jj"),
-    "composerkit's own folder": (".composerkit",),
+    "composerkit's own folder": (OWN_FOLDER,),
 }
 DOTENV = (".env", "*.env", ".env.*", ".env-*", ".env_*", ".envrc")
 PACKAGES = (".venv", ".tox", ".nox", ".direnv", "node_modules")
@@ -84,6 +86,14 @@ def reason_by_name(name: str) -> LeftOutReason | None:
     if is_dotenv(name):
         return "secret"
     return "packages" if name.lower() in PACKAGES else None
+
+
+def left_out_by_name(patterns: Patterns, name: str, way: str) -> LeftOutReason | Literal["unwanted"] | None:
+    """For one entry of a folder that is itself selected. Nobody is told of an unwanted one."""
+    asked_for = patterns.asks_for(way)
+    if (is_litter(name) and not asked_for) or patterns.excludes(way) or not (way[-1] == "/" or patterns.includes(way)):
+        return "unwanted"
+    return None if asked_for else reason_by_name(name)
 
 
 class Exclusions:

@@ -9,7 +9,12 @@ from composerkit.core.errors import Refusal
 from composerkit.core.findings import Finding, Location, count_errors, error, warning
 from composerkit.sources.git.ignored import Ignores
 from composerkit.sources.model import LeftOut, LeftOutReason, Source
-from composerkit.sources.selection.exclusions import VENV_MARKS, Exclusions, Via, is_litter, reason_by_name
+from composerkit.sources.selection.exclusions import (
+    VENV_MARKS,
+    Exclusions,
+    Via,
+    left_out_by_name,
+)
 from composerkit.sources.selection.patterns import Patterns
 
 MONITORING_DAG = "dags/airflow_monitoring.py"
@@ -93,12 +98,8 @@ class Walk:
             linked = entry.is_symlink() or (os.name == "nt" and _is_junction(entry))
             is_folder = os.path.isdir(entry) if linked else entry.is_dir()
             way = f"{inner}{name}/" if is_folder else inner + name
-            asked_for = patterns.asks_for(way)
-            if (is_litter(name) and not asked_for) or patterns.excludes(way):
+            if (reason := left_out_by_name(patterns, name, way)) == "unwanted":
                 continue
-            if not (is_folder or patterns.includes(way)):
-                continue
-            reason = None if asked_for else reason_by_name(name)
             if not (reason or linked) and entry.path in cleared and entry.is_file():  # nearly every file
                 yield Selected(f"{self._to}/{way}", entry.path, patterns.spells_out(way), False)
                 continue

@@ -8,6 +8,7 @@ from typing import Literal
 from composerkit.core import retrying
 from composerkit.core.http import credentials
 from composerkit.core.http.errors import GoogleError, google_error, root_cause
+from composerkit.storage.address import gcs_name
 from composerkit.storage.base import NoSuchBucket, StoreError
 
 Action = Literal["list", "read", "write", "delete"]
@@ -16,8 +17,7 @@ _PERMISSION = re.compile(r"storage\.(?:objects|buckets)\.[a-zA-Z]+")
 
 
 def bucket_name(url: str) -> str:
-    name = url.rstrip("/").removeprefix("gs://")
-    if not re.fullmatch(r"[a-z0-9][a-z0-9._-]*[a-z0-9]", name):
+    if not (name := gcs_name(url)):
         raise StoreError(f"{url} is not a bucket. Write gs://NAME, in lower case and with no path after it.")
     return name
 

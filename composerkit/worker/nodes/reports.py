@@ -21,6 +21,7 @@ FORMAT = 1
 NODES = f"{STATE}nodes/"  # sorts after the journal, whose newest entry must come first in a listing
 # Seconds:
 HEARTBEAT = 600
+SILENT_AFTER = 2.5 * HEARTBEAT
 BUSY_HEARTBEAT = 60  # while it restarts, since others wait for it
 _FIRST_RETRY, _LONGEST_RETRY = 5, 30
 _LONGEST_REASON = 1000

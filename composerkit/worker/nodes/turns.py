@@ -3,7 +3,7 @@
 import random
 
 from composerkit.core.errors import Failure
-from composerkit.worker.nodes.reports import BUSY_HEARTBEAT, HEARTBEAT, Reporter, read_reports
+from composerkit.worker.nodes.reports import BUSY_HEARTBEAT, SILENT_AFTER, Reporter, read_reports
 
 _SPREAD = 12  # intervals, over which nodes that cannot agree on turns spread their restarts
 _LONGEST_PAUSE = 60  # seconds between looks
@@ -44,7 +44,7 @@ class Turns:
         down = {own.object: False}
         for heard in read_reports(own.store):
             report, age = heard.report, (now - heard.time).total_seconds()
-            if report.role == own.report.role and report.state != "stopped" and age < 2 * HEARTBEAT:
+            if report.role == own.report.role and report.state != "stopped" and age <= SILENT_AFTER:
                 down[heard.stored.name] = report.state == "restarting" and age < 3 * BUSY_HEARTBEAT
         names = sorted(down)
         first, second = names[: len(names) // 2], names[len(names) // 2 :]

@@ -1,10 +1,9 @@
 """A manifest is not trusted: its names and sizes are checked before anything is written."""
 
-import re
 from collections.abc import Iterable
 from itertools import islice
 
-from composerkit.core.data.names import folders_in
+from composerkit.core.data.names import folders_in, is_plain
 from composerkit.core.errors import Failure
 from composerkit.releases.formats import layout
 from composerkit.releases.formats.manifest import File
@@ -13,8 +12,6 @@ from composerkit.worker.trees.contents import Contents
 TOP_FOLDERS = tuple(prefix.rstrip("/") for prefix in (*layout.LIVE, layout.DATA))
 LARGEST_TREE = 10 << 30
 MOST_ENTRIES = 500_000  # files and folders
-_LONGEST_NAME = 1024  # Cloud Storage's limit
-_NOT_PLAIN = re.compile(r"[\x00-\x1f\x7f]|[/\\]\.\.(?:[/\\]|$)|/\.?(?:/|$)")
 
 
 def validate(contents: Contents, largest: int) -> None:
@@ -55,6 +52,6 @@ def _fault(name: str, file: File) -> str | None:
     top, slash, _ = name.partition("/")
     if not slash or top not in TOP_FOLDERS:
         return f"is not under {', '.join(f'{folder}/' for folder in TOP_FOLDERS)}"
-    if len(name) > _LONGEST_NAME or _NOT_PLAIN.search(name):
+    if not is_plain(name):
         return "is not a plain path"
     return "has a negative size" if file.content.size < 0 else None

@@ -83,7 +83,7 @@ RIGHT = [
     CLUSTER.replace("    down", 'with DAG("e", schedule=None):\n    down'),
     'with DAG("d", schedule=None, fail_stop=True):\n    BashOperator(trigger_rule="all_success")\n'
     'with DAG("e", schedule=None):\n    BashOperator(trigger_rule="all_done")',
-    'os.getenv("A"), os.environ["GCS_BUCKET"], "{{ var.value.get(\'k\', 1) }}"',
+    'os.getenv("A"), os.environ["AIRFLOW_HOME"], "{{ var.value.get(\'k\', 1) }}"',
     'if "A" in os.environ:\n    os.environ["A"]',
     'def t():\n    try: V.get("k")\n    except KeyError: pass',
 ]
@@ -97,6 +97,16 @@ def test_wrong(project, rule, code):
 @pytest.mark.parametrize("code", RIGHT)
 def test_right(project, code):
     assert findings_of(project, {"dags/a.py": IMPORTS + code}) == []
+
+
+@pytest.mark.parametrize(("base", "found"), [(COMPOSER_3, []), ("airflow: 2.11.2", ["missing-variable"])])
+def test_only_composer_sets_its_variables(project, base, found):
+    assert rules(findings_of(project, {"dags/a.py": IMPORTS + 'os.environ["GCS_BUCKET"]'}, base)) == found
+
+
+def test_an_option_counts_also_as_a_variable(project):
+    files = {"dags/a.py": dag(), "dags/a_old.py": dag(), "dags/.airflowignore": "*_old.py"}
+    assert findings_of(project, files, "airflow: 2.11.2\nenv: {AIRFLOW__CORE__DAG_IGNORE_FILE_SYNTAX: glob}") == []
 
 
 def test_parse_time_follows_calls_into_shared_modules(project):

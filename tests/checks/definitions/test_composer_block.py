@@ -31,7 +31,7 @@ def test_a_full_and_sound_block_passes(project):
         (COMPOSER_2, "workloads: {worker: {cpu: 1, memory_gb: 7}}", "workload", "1 to 6.5"),
         (AIRFLOW_3, "workloads: {worker: {memory_gb: 1}}", "workload", "from 2 to"),
         (COMPOSER_3, "workloads: {worker: {count: 2}}", "workload", "min_count"),
-        (COMPOSER_3, "workloads: {worker: {min_count: 3, max_count: 2}}", "workload", "above"),
+        (COMPOSER_3, "workloads: {worker: {min_count: 3, max_count: 2}}", "workload", "at most 2"),
         (COMPOSER_3, "workloads: {triggerer: {storage_gb: 1}}", "workload", "takes no"),
         (COMPOSER_2, "workloads: {dag_processor: {count: 1}}", "workload", "Composer 2 has no"),
         (COMPOSER_3, "resilience: high\n  workloads: {scheduler: {count: 3}}", "resilience", "exactly 2"),

@@ -168,6 +168,18 @@ def test_nor_does_dropping_a_shared_variable(project, own):
     assert rules(project, own, f"{TEAM}    env_file: base.env", files) == ["error read-only-option"]
 
 
+def test_nor_does_the_variable_of_a_section_with_a_dot(project):
+    own, base = (
+        "env: {AIRFLOW__PROVIDERS_JDBC__ALLOW_DRIVER_PATH: true}",
+        "read_only: [providers.jdbc.allow_driver_path]",
+    )
+    assert "error read-only-option" in rules(project, own, f"airflow: 3.3.1\n{base}")
+
+
+def test_plain_airflow_may_lay_out_its_logs(project):
+    assert rules(project, "overrides: {logging-log_filename_template: x.log}", "airflow: 3.3.1") == []
+
+
 def test_the_teams_list_leaves_base_and_other_options_alone(project):
     assert rules(project, "protected: true\noverrides: {core-parallelism: 8}", TEAM) == []
 

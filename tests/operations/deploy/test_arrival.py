@@ -126,3 +126,10 @@ def test_where_nodes_report_they_prove_a_setting_or_fail_the_deploy_by_name(proj
     report("stale", runs=1)
     assert deploy(project, exit_code=1, timeout=5)["result"] == "unknown"
     assert deploy(project, "--forget-node", "stale")["result"] == "live"
+
+
+def test_status_does_not_take_a_lost_historys_release_for_the_live_one_of_its_number(project, airflow):  # noqa: F811
+    numbers, manifests = {"analytics": 1}, {"analytics": ".composerkit/owners/analytics/lost.manifest"}
+    said = NodeReport(name="old", state="running", serves=numbers, manifests=manifests, runs=numbers)
+    Reporter(open_store(str(project.bucket)), said).update()
+    assert "does not have the live release" in project.run("status", "local").stdout

@@ -105,6 +105,11 @@ CASES = {
     "missing, and nobody looked before": (UNASKED, seen(dag("b")), "doubtful parsed"),
     "a library whose users are parsed": (LIBRARY, seen(dag("t", file=THEIRS)), "parsed"),
     "a library whose users are not": (LIBRARY, seen(dag("t", EARLY, THEIRS)), "pending parsed"),
+    "a library whose users hold an older release": (
+        LIBRARY,
+        seen(dag("t", file=THEIRS, bundle="4-0123456789ab")),
+        "pending parsed",
+    ),
     "a library in an empty Airflow, early": (LIBRARY, seen(time=EARLY), "pending"),
     "a library in an empty Airflow": (LIBRARY, seen(), ""),
 }

@@ -13,7 +13,7 @@ def prod(project):
         image: {IMAGES["3.3"]}
         protected: true
         composer: {{project: real-project, location: europe-west1, name: prod}}
-        overrides: {{secrets: {{backend: some.Backend}}, core: {{parallelism: 3}}}}
+        overrides: {{secrets: {{backend: some.Backend}}, core: {{parallelism: 3, hostname_callable: corp.host}}}}
         variables: {{token: "${{env:NOT_SET_ANYWHERE}}"}}
         connections: {{warehouse: "postgres://localhost/sales"}}
     """
@@ -32,6 +32,7 @@ def test_nothing_leads_to_the_real_environment(prod):
     assert values["AIRFLOW__CORE__PARALLELISM"] == "3"
     assert not values.keys() & {"AIRFLOW__SECRETS__BACKEND", "AIRFLOW_CONN_WAREHOUSE", "AIRFLOW_VAR_TOKEN"}
     assert "real-project" not in str(values)
+    assert "corp.host" not in str(values)
     assert "AIRFLOW_VAR_TOKEN" in task_settings(env, {}, placeholders=True).values
 
 

@@ -11,12 +11,15 @@ from msgspec.structs import replace
 from composerkit.checks.deep.records import Description, Part, Reference
 from composerkit.checks.diff.comparison import Comparison, compare
 from composerkit.checks.diff.consequences import Consequence, consequences
+from composerkit.checks.diff.effects import effects_of
 from composerkit.checks.diff.masking import Masker
 from composerkit.checks.diff.outcomes import Outcome
 from composerkit.cli.views.diff.markdown import as_markdown
 from composerkit.cli.views.diff.text import outline, show_diff, show_outcomes
+from composerkit.core.findings import Location, TaskFault, TaskFinding
 from composerkit.core.redacting import Redactor
 from composerkit.operations.diff.operation import Diff
+from composerkit.operations.env.upgrade.report.dags import new_since
 from composerkit.sources.ci.comments import LONGEST
 
 
@@ -217,3 +220,17 @@ def test_an_edit_of_shared_code_is_not_buried(capsys):
     show_diff(diff_of(found), verbose=False)
     said = capsys.readouterr().out
     assert ("~ d19" in said, "~ d20" in said, "+ z" in said, "and 10 more DAGs" in said) == (True, False, True, True)
+
+
+def test_what_runs_only_as_a_script_has_no_effect_on_the_process():
+    call = "pandas.set_option('a', 1)"
+    assert effects_of("dags/a.py", f"import pandas\nif pandas:\n    {call}", ()) == [call]
+    assert effects_of("dags/a.py", f"import pandas\nif __name__ == '__main__':\n    {call}", ()) == []
+
+
+def test_an_upgrade_tells_a_tasks_faults_apart_by_their_cause():
+    def fault(cause, *tasks):
+        affects = tuple(TaskFault("d", task, cause) for task in tasks)
+        return TaskFinding("error", "template-error", cause, Location("dags/a.py", 3), affects)
+
+    assert new_since([fault("one", "t", "u")], [fault("one", "t"), fault("two", "t")]) == [fault("two", "t")]

@@ -166,6 +166,12 @@ def test_a_file_with_uncommitted_changes_is_refused_and_nothing_is_written(proje
     assert not project.bucket.exists()
 
 
+def test_an_edit_that_git_was_told_to_hide_is_uncommitted_too(project):
+    project.commit({"environments/base.yaml": ON_2, "dags/a.py": OLD})
+    project.git("update-index", "--assume-unchanged", "dags/a.py")
+    assert "not committed" in project.write({"dags/a.py": OLD + "# mine\n"}).run(*FIX, exit_code=3).stderr
+
+
 def test_outside_git_the_originals_are_kept_and_a_link_and_a_mode_stay(project):
     project.write({"environments/base.yaml": ON_3, "lib/a.py": OLD, "dags/b.txt": ""})
     (project.root / "lib/a.py").chmod(0o750)

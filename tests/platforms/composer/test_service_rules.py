@@ -33,6 +33,7 @@ def test_the_definition_alone_shows_it(team, image, block, rule):
     ("image", "live", "block", "said"),
     [
         (AIRFLOW_3, {"mode": "DEVELOPMENT"}, workloads(worker={"max_count": 5}), "development mode"),
+        (AIRFLOW_3, {"mode": "DEVELOPMENT"}, {"size": "large"}, "always small"),
         (TWO, {}, {"resilience": "high"}, "private_ip"),
         (TWO, None, {"resilience": "high"}, "private_ip"),
         (THREE, {}, workloads(worker={"memory_gb": 16}), "16 GB for 0.5 vCPU"),

@@ -11,6 +11,7 @@ def test_old_logs_go_with_their_folders(tmp_path):
         "scheduler.log": 99,
         ".composerkit/ship.db": 99,
         "dag_id=a/run_id=new/task_id=t/attempt=1.log": 29,
+        "own/a/t/1.log": 29,
         "scheduler/today/a.py.log": 2,
         "day/dag_id=a/1.jsonl.gz": 29,
     }
@@ -20,7 +21,7 @@ def test_old_logs_go_with_their_folders(tmp_path):
         path.touch()
         os.utime(path, (time.time() - days * 86400,) * 2)
     (tmp_path / "dag_id=a/run_id=starting").mkdir()
-    log_limits.sweep(tmp_path)
+    log_limits.sweep(tmp_path, "own/{{ ti.dag_id }}/{{ ti.task_id }}/{{ try_number }}.log")
     leaves = {path for path in tmp_path.rglob("*") if path.is_file() or not any(path.iterdir())}
     assert leaves == {tmp_path / name for name in (*kept, "dag_id=a/run_id=starting")}
 

@@ -35,6 +35,12 @@ def anywhere(request):
     return request.getfixturevalue(request.param)
 
 
+def test_deleting_a_file_that_never_ships_leaves_the_commit_as_it_is(project):
+    project.commit(FILES | {"dags/.env.example": "A=1"})
+    project.write({"dags/.env.example": None}).run("sync", "local")
+    assert not origin(project).get("dirty")
+
+
 def add_submodule(project):
     library = ProjectFolder(project.root.parent / "library")
     first = library.commit({"util.sql": "1"})

@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from composerkit.airflow.settings import variable_variable
+from composerkit.airflow.settings import composer_environ, option_value, variable_variable
 from composerkit.checks.analysis.lookups import Read, template_reads
 from composerkit.checks.analysis.parsing import parse
 from composerkit.checks.dags.discovery import TEMPLATE_ENDINGS
@@ -14,11 +14,11 @@ from composerkit.core.findings import Finding, Location, warning
 from composerkit.core.wording import some
 from composerkit.definitions.model import Environment
 
-_TEMPLATE_NAME = re.compile(rb"""[/'"]([\w.-]+\.(?:sql|sh|bash|hql))['"]""")
+_TEMPLATE_NAME = re.compile(rb"""[/'"]([\w.-]+(?:%b))['"]""" % "|".join(map(re.escape, TEMPLATE_ENDINGS)).encode())
 _SET_BY_THE_PLATFORM = re.compile(
-    r"(AIRFLOW|COMPOSER|KUBERNETES|GOOGLE|CLOUDSDK|SQL|PYTHON)\w*"
-    r"|GCP_PROJECT|GCS_BUCKET|DAGS_FOLDER|HOME|HOSTNAME|LANG|PATH|PWD|USER"
+    r"(AIRFLOW|COMPOSER|KUBERNETES|GOOGLE|CLOUDSDK|SQL|PYTHON)\w*|HOME|HOSTNAME|LANG|PATH|PWD|USER"
 )
+_SET_BY_COMPOSER = composer_environ("").keys()
 _PLACE = re.compile(r"gs://([a-z0-9][\w.-]+)")
 _PLACE_NAME = re.compile(r"[a-z][a-z0-9_.-]{4,}[a-z0-9]")
 _MOST_ALIKE = 5
@@ -32,8 +32,10 @@ def variable_findings(program: Program, env: Environment, peers: Sequence[Enviro
     for name, read in _reads(program):
         if _declares(env, read):
             continue
-        having = tuple(peer.name for peer in peers if read.key in getattr(peer, read.section))
-        from_a_backend = read.section == "variables" and env.option("secrets", "backend")
+        having = tuple(
+            peer.name for peer in peers if read.key in getattr(peer, read.section) or _from_composer(peer, read)
+        )
+        from_a_backend = read.section == "variables" and option_value(env, "secrets", "backend")
         if having or (read.raises and not from_a_backend):
             lacking = tuple(peer.name for peer in peers if peer.sources == env.sources and not _declares(peer, read))
             gaps[read.section, having, lacking or (env.name,)].setdefault(
@@ -73,9 +75,14 @@ def _templates(program: Program) -> list[str]:
     return [name for name in names if name.rpartition("/")[2] in named]
 
 
+def _from_composer(env: Environment, read: Read) -> bool:
+    """An environment that names no version may stand for Composer."""
+    return read.section == "env" and read.key in _SET_BY_COMPOSER and (env.follows_composer or not env.airflow)
+
+
 def _declares(env: Environment, read: Read) -> bool:
     if read.section == "env":
-        return read.key in env.env or bool(_SET_BY_THE_PLATFORM.fullmatch(read.key))
+        return read.key in env.env or _from_composer(env, read) or bool(_SET_BY_THE_PLATFORM.fullmatch(read.key))
     return read.key in env.variables or read.key in env.stand_ins.variables or variable_variable(read.key) in env.env
 
 

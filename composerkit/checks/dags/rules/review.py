@@ -8,6 +8,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from composerkit.airflow.settings import option_value
 from composerkit.checks.analysis.declarations import may_hide_a_schedule
 from composerkit.checks.analysis.imports import python_files
 from composerkit.checks.analysis.parsing import parse
@@ -40,7 +41,10 @@ class Reviewer:
         self._shared: dict[object, tuple[Program, list[Finding]]] = {}
 
     def findings(self, files: Files, env: Environment) -> list[Finding]:
-        syntax, safe_mode = env.option("core", "dag_ignore_file_syntax"), env.option("core", "dag_discovery_safe_mode")
+        syntax, safe_mode = (
+            option_value(env, "core", "dag_ignore_file_syntax"),
+            option_value(env, "core", "dag_discovery_safe_mode"),
+        )
         key = env.sources, env.target, syntax, safe_mode
         if key not in self._shared:
             program = Program(files, loaded_files(files, env), self._facts)

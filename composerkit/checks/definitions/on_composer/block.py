@@ -4,8 +4,10 @@ import re
 from collections.abc import Iterator
 from ipaddress import ip_network
 
+from msgspec.structs import asdict
+
 from composerkit.catalog import Target
-from composerkit.catalog.sizing import MEMORY_PER_CPU, RESILIENT, WORKLOADS, Span
+from composerkit.catalog.sizing import WORKLOADS, Span, contradictions
 from composerkit.core.findings import Finding, error, warning
 from composerkit.definitions import Environment
 from composerkit.definitions.model import Composer, Maintenance, Network, Snapshots, Workload, Workloads
@@ -26,7 +28,7 @@ def composer_findings(env: Environment, composer: Composer) -> Iterator[Finding]
     for rule, faults in {
         "invalid-workload": _workload_faults(composer, target),
         "invalid-resilience": _resilience_faults(composer, target),
-        "invalid-mode": _mode_faults(composer, target) if composer.mode else (),
+        "invalid-mode": _mode_faults(target) if composer.mode else (),
         "invalid-network": _network_faults(composer.network, target) if composer.network else (),
         "invalid-maintenance": _maintenance_faults(composer.maintenance) if composer.maintenance else (),
         "invalid-snapshots": _snapshot_faults(composer.snapshots) if composer.snapshots else (),
@@ -36,6 +38,8 @@ def composer_findings(env: Environment, composer: Composer) -> Iterator[Finding]
     }.items():
         for keys, message in faults:
             yield report(rule, message, env.where("composer", *keys))
+    for found in contradictions(_sizing(composer), target.composer if target else None):
+        yield report(found.rule, found.message, env.where("composer", *found.keys[0].split(".")))
     web_server = _declared(composer.workloads).get("web_server")
     is_small = web_server and web_server.memory_gb and 2 <= web_server.memory_gb < 3
     if is_small and target and target.composer == 3 and target.airflow == (2, 11, 1) and target.release >= (7,):
@@ -54,15 +58,9 @@ def _name_faults(composer: Composer) -> Iterator[Fault]:
         yield ("service_account",), "`service_account` must be the account's email address."
 
 
-def _mode_faults(composer: Composer, target: Target | None) -> Iterator[Fault]:
+def _mode_faults(target: Target | None) -> Iterator[Fault]:
     if target and target.airflow < (3,):
         yield ("mode",), "Development mode needs Composer 3 with Airflow 3. Change the image, or remove `mode`."
-    if composer.size not in (None, "small"):
-        yield ("size",), "An environment in development mode is always small. Remove `size`."
-    if _declared(composer.workloads):
-        yield ("workloads",), "An environment in development mode has fixed resources. Remove `workloads`."
-    if composer.resilience == "high":
-        yield ("resilience",), "An environment in development mode has standard resilience. Remove `resilience`."
 
 
 def _retention_faults(days: int | None, target: Target | None) -> Iterator[Fault]:
@@ -158,11 +156,17 @@ def _declared(workloads: Workloads | None) -> dict[str, Workload]:
     return {name: found for name in Workloads.__struct_fields__ if (found := getattr(workloads, name, None))}
 
 
+def _sizing(composer: Composer) -> dict[str, object]:
+    """The declared values that `contradictions` judges."""
+    fields: dict[str, object] = {key: getattr(composer, key) for key in ("mode", "size", "resilience")}
+    fields["network.private_ip"] = composer.network.private_ip if composer.network else None
+    for name, workload in _declared(composer.workloads).items():
+        fields |= {f"workloads.{name}.{key}": value for key, value in asdict(workload).items()}
+    return {key: value for key, value in fields.items() if value is not None}
+
+
 def _workload_faults(composer: Composer, target: Target | None) -> Iterator[Fault]:
     for name, workload in _declared(composer.workloads).items():
-        low, high = workload.min_count, workload.max_count
-        if name == "worker" and low is not None and high is not None and low > high:
-            yield ("workloads", name, "min_count"), "`min_count` is above `max_count`. Lower it, or raise the other."
         if target and target.composer:
             for keys, message in _component_faults(name, workload, target.composer, target.airflow[0]):
                 yield ("workloads", name, *keys), message
@@ -175,7 +179,6 @@ def _component_faults(name: str, workload: Workload, generation: int, airflow: i
         return
     if name == "triggerer" and workload.count == 0:
         return
-    sound = True
     for key in Workload.__struct_fields__:
         value, span = getattr(workload, key), spans.get(key)
         if value is None:
@@ -186,23 +189,9 @@ def _component_faults(name: str, workload: Workload, generation: int, airflow: i
         if key == "memory_gb" and airflow >= 3:
             span = Span(max(span.low, 2), span.high, span.step)
         if not span.allows(value):
-            sound = False
             yield (key,), f"On Composer {generation} with Airflow {airflow}, the {name}'s `{key}` must be {span}."
-    ratio = MEMORY_PER_CPU[generation]
-    if sound and workload.cpu and workload.memory_gb and not ratio.allows(workload.memory_gb / workload.cpu):
-        wanted = Span(ratio.low * workload.cpu, ratio.high * workload.cpu)
-        yield ("memory_gb",), f"Memory must be {ratio} GB for each vCPU. With this `cpu`, choose {wanted}."
 
 
 def _resilience_faults(composer: Composer, target: Target | None) -> Iterator[Fault]:
-    if composer.resilience != "high" or target is None:
-        return
-    if target.composer == 2:
-        if () < target.release < (2, 2):
-            yield ("resilience",), "High resilience needs Composer 2.2.0 or later. Upgrade the image first."
-        if composer.network and composer.network.private_ip is False:
-            yield ("network", "private_ip"), "On Composer 2, high resilience needs a private IP."
-    workloads = _declared(composer.workloads)
-    for (name, key), wanted in RESILIENT.items():
-        if (count := getattr(workloads.get(name), key, None)) is not None and not wanted.allows(count):
-            yield ("workloads", name, key), f"With high resilience, the {name}'s `{key}` must be {wanted}."
+    if composer.resilience == "high" and target and target.composer == 2 and () < target.release < (2, 2):
+        yield ("resilience",), "High resilience needs Composer 2.2.0 or later. Upgrade the image first."

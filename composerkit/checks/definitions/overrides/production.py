@@ -44,7 +44,7 @@ def _self_hosted(env: Environment, setting: Setting, settings: list[Setting]) ->
         yield "development-setup", "SequentialExecutor runs one task at a time. Use LocalExecutor or CeleryExecutor."
     if name == "core.executor" and any(kind in value for kind in ("celery", "kubernetes")) and env.logging is None:
         is_shipped = any(other.name.endswith(".remote_logging") and other.is_true for other in settings)
-        if not is_shipped and (env.protected or env.bucket_is_url):
+        if not is_shipped and (env.protected or not env.is_local):
             advice = "Add `logging: {project: ...}` and run `composerkit logs ship`, or turn on remote logging."
             yield "no-remote-logs", f"Task logs stay on each worker, and go when it goes. {advice}"
     if name == "logging.remote_logging" and setting.is_true and env.logging:

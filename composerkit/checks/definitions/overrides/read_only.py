@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterator
 from fnmatch import fnmatchcase
 
-from composerkit.airflow.settings import option_of
+from composerkit.airflow.settings import option_of, option_variable
 from composerkit.catalog.options import described_versions, earlier_names, later_names, options_in, plain_option
 from composerkit.catalog.restrictions import Limit, blocked_options, restrictions
 from composerkit.checks.definitions.overrides.options import Setting, number_in, option_named
@@ -16,7 +16,6 @@ RUNTIME_OPTIONS = {
     "core.plugins_folder": "workers read plugins from the release that `composerkit pull` keeps",
     "dag_processor.dag_bundle_config_list": "composerkit's DAG bundle holds each run to its release",
     "logging.base_log_folder": "the log shipper reads that folder",
-    "logging.log_filename_template": "the log shipper takes a task's labels from the path of its log",
     "logging.logging_config_class": "composerkit's log reader is installed through it",
     "composerkit.*": "that section is how composerkit talks to its own parts",
 }
@@ -104,6 +103,10 @@ def _pattern(entry: str) -> str:
     return entry if "." in entry else f"{entry}.*"
 
 
+def _variable(option: str) -> str:
+    return option_variable(*option.rpartition(".")[::2])
+
+
 def _held_by_team(env: Environment) -> Iterator[Finding]:
     patterns = [_pattern(entry) for entry in env.read_only]
     for keys, location in env.own_settings.items():
@@ -111,9 +114,10 @@ def _held_by_team(env: Environment) -> Iterator[Finding]:
             continue
         names = [*_spellings(option), *_former_spellings(option)]
         names += [sibling for name in later_names(option) for sibling in earlier_names(name)]
+        names += map(_variable, list(names))  # a dot in a section's name is `_` there
         for index, pattern in enumerate(patterns):
-            forms = (pattern, plain_option(pattern))
-            if any(fnmatchcase(name, form) for name in names for form in forms):
+            forms = [pattern, plain_option(pattern)]
+            if any(fnmatchcase(name, form) for name in names for form in (*forms, *map(_variable, forms))):
                 message = (
                     f"`{option}` may not be set or removed here: {env.where('read_only', str(index))} "
                     f"makes `{env.read_only[index]}` read-only. Change it there for all, or take this line out."

@@ -30,7 +30,7 @@ def show_status(status: Status, *, verbose: bool, local: bool) -> None:
             color="red",
         )
     if status.upgrading_to:
-        again = f"`composerkit env upgrade {status.environment}` continues it"
+        again = f"`composerkit env upgrade {status.environment} --to {status.upgrading_to}` continues it"
         say(f"An upgrade to {status.upgrading_to} has not ended, and may hold DAGs paused; {again}.", color="yellow")
     for owner in status.owners:
         _show_owner(owner, verbose)
@@ -43,8 +43,7 @@ def show_status(status: Status, *, verbose: bool, local: bool) -> None:
         say("The bucket differs from the live releases. Run a sync to fix that.", color="yellow")
     elif any(owner.live for owner in status.owners):
         say("No drift.", color="green")
-    live = {owner.owner: owner.live.number for owner in status.owners if owner.live}
-    _show_nodes(status.nodes, live, verbose=verbose)
+    _show_nodes(status.nodes, [owner.live for owner in status.owners if owner.live], verbose=verbose)
     if status.health:
         show_health(status.health, status.environment, local=local)
     else:
@@ -128,14 +127,14 @@ def _size(release: Release) -> str:
     return f"+{release.added} ~{release.changed} -{release.removed}"
 
 
-def _show_nodes(nodes: list[NodeStatus], live: dict[str, int], *, verbose: bool) -> None:
+def _show_nodes(nodes: list[NodeStatus], live: list[Release], *, verbose: bool) -> None:
     """`live` has each owner's release. Nodes that fare alike share their lines."""
     alike: defaultdict[tuple[str, ...], list[str]] = defaultdict(list)
     for node in nodes:
         runs = f", and runs on {_releases(node.runs)}" if node.runs != node.serves else ""
         troubles = [f"It {node.trouble}"] if node.trouble else []
         troubles += [f"{owner} waits: {reason}" for owner, reason in node.waiting.items()]
-        if not troubles and node.serves != live:
+        if not troubles and not (len(node.serves) == len(live) and all(map(node.has, live))):
             troubles = ["It does not have the live release yet."]
         alike[f"serves {_releases(node.serves)}{runs}", *troubles].append(node.label)
     if nodes:

@@ -155,12 +155,15 @@ def worker_settings(intent: FilesIntent) -> Iterator[str]:
     others = {name: view.live(name).config for name in view.state.owners if name not in (owner, *intent.plan.retired)}
     if not (others and (config.overrides or config.env or config.variables)):
         return
-    from composerkit.worker.settings import merge
+    from composerkit.worker.settings import new_clashes
 
-    standing = merge({**others, owner: view.live(owner).config})[1]
-    for clash in merge({**others, owner: config})[1]:
-        if clash not in standing:
-            yield f"{clash}, and workers can have only one. Agree on it, or leave it to one owner."
+    for other, theirs in sorted(others.items()):
+        both = " and ".join(sorted([owner, other]))
+        for name in sorted(new_clashes(view.live(owner).config, config, theirs)):
+            yield (
+                f"{both} set {name} to different values, and workers can have only one. "
+                "Agree on it, or leave it to one owner."
+            )
 
 
 def undoing_unasked(intent: FilesIntent) -> Iterator[str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
@@ -17,6 +18,11 @@ if TYPE_CHECKING:
     from composerkit.releases.view import BucketView
 
 
+def is_protected(env: Environment, state: Callable[[], State]) -> bool:
+    """The bucket remembers protection for every owner. It is not asked if the definition settles it."""
+    return env.protected or state().protected
+
+
 class Intent(Struct, frozen=True, kw_only=True):
     """What an operation is about to do, as far as guards judge it."""
 
@@ -28,7 +34,7 @@ class Intent(Struct, frozen=True, kw_only=True):
 
     @property
     def protected(self) -> bool:
-        return self.env.protected or self.state.protected
+        return is_protected(self.env, lambda: self.state)
 
 
 class Doubt(str):

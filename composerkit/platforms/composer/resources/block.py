@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 from functools import cached_property
 
 from composerkit.catalog.images import generation_of, image_matches
-from composerkit.catalog.sizing import MEMORY_PER_CPU, RESILIENT, WORKLOADS
+from composerkit.catalog.sizing import RESILIENT, WORKER_BOUNDS, contradictions
 from composerkit.core.findings import Finding, Location, error, warning
 from composerkit.platforms.composer.fields import Fields, declared_fields, group_of, live_fields
 from composerkit.platforms.composer.network import change_network
@@ -123,40 +123,20 @@ class Block(Resource[ComposerPlatform]):
 
     def _contradictions(self, after: Fields, changed: Fields, generation: int) -> Iterator[Finding]:
         """The checks of a definition see only what is declared, and the other half may be live."""
-        least, most = after.get("workloads.worker.min_count"), after.get("workloads.worker.max_count")
-        if least and most and least > most:
-            message = f"This leaves at least {least} workers and at most {most}. Set both `min_count` and `max_count`."
-            yield error("worker-range", message, self._where("workloads.worker"))
-        if after.get("resilience") == "high":
-            message = f"{self.host.composer.name} is highly resilient, so write 2 here, or set `resilience: standard`."
-            for key in changed.keys() & _single_replicas(after):
-                yield error("invalid-resilience", message, self._where(key))
-            if generation == 2 and not after.get("network.private_ip"):
-                message = "On Composer 2, high resilience needs `network.private_ip`, which is fixed at creation."
-                yield error("invalid-resilience", message, self._where("resilience"))
+        for found in contradictions({"network.private_ip": False} | after, generation):
+            if key := next((key for key in found.keys if key in changed), None):
+                yield error(
+                    "worker-range" if found.keys == WORKER_BOUNDS else found.rule, found.message, self._where(key)
+                )
         if "network.network" in changed and "network.subnetwork" not in changed and generation >= 3:
             message = "A subnetwork belongs to one network, and this one is the present network's. Change it too."
             yield error("invalid-network", message, self._where("network.subnetwork"))
-        for key, message in self._workload_faults(after, changed, generation):
-            yield error("invalid-workload", message, self._where(key))
-
-    def _workload_faults(self, after: Fields, changed: Fields, generation: int) -> Iterator[tuple[str, str]]:
-        if after.get("mode") == "development" and "workloads" in map(group_of, changed):
-            yield "workloads", f"{self.host.composer.name} is in development mode, which has fixed resources."
-        for name in WORKLOADS[generation]:
-            keys = [f"workloads.{name}.{setting}" for setting in ("cpu", "memory_gb")]
-            (cpu, memory), ratio = map(after.get, keys), MEMORY_PER_CPU[generation]
-            resized = next((key for key in keys if key in changed), None)
-            if resized and cpu and memory and not ratio.allows(memory / cpu):
-                fact = f"This leaves the {name} with {memory:g} GB for {cpu:g} vCPU"
-                yield resized, f"{fact}, and each vCPU takes {ratio} GB. Set both `cpu` and `memory_gb`."
-            if name != "triggerer":
-                continue
-            count = "workloads.triggerer.count"
-            if resized and not after.get(count):
-                yield resized, "A triggerer with a size needs a `count`. Add it."
-            if changed.get(count) and self.host.exists and not (cpu and memory):
-                yield count, "Switching the triggerer on needs its `cpu` and `memory_gb`. Add them."
+        size, count = ("workloads.triggerer.cpu", "workloads.triggerer.memory_gb"), "workloads.triggerer.count"
+        if (resized := next((key for key in size if key in changed), None)) and not after.get(count):
+            yield error("invalid-workload", "A triggerer with a size needs a `count`. Add it.", self._where(resized))
+        if changed.get(count) and self.host.exists and not all(map(after.get, size)):
+            message = "Switching the triggerer on needs its `cpu` and `memory_gb`. Add them."
+            yield error("invalid-workload", message, self._where(count))
 
     def _where(self, key: str) -> Location:
         return self.env.where(key) if key == "image" else self.env.where("composer", *key.split("."))

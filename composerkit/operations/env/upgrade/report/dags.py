@@ -1,6 +1,6 @@
 """What happens to the DAGs: the rehearsal under the target, and the diff between the two Airflows."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from composerkit.checks.deep.child.rehearsal.names import FAILS
 from composerkit.checks.deep.records import PreviewedRun
 from composerkit.checks.deep.verdict import NO_START, Probe
 from composerkit.checks.diff.comparison import Change
-from composerkit.checks.diff.outcomes import Outcome
+from composerkit.checks.diff.outcomes import Outcome, new_faults
 from composerkit.core.errors import Failure
 from composerkit.core.findings import Finding, Location, TaskFinding, error, warning
 from composerkit.definitions import Environment
@@ -86,16 +86,15 @@ def read_deployed(env: Environment, bucket: Bucket, scratch: Path) -> Deployed:
     )
 
 
-def new_since(before: Iterable[Finding], after: Iterable[Finding]) -> list[Finding]:
-    """For the same files under two Airflows, where the place holds and the wording may not."""
-
-    def key(finding: Finding) -> object:
-        """One line can hold several faults of a template, and a doubt can become certain."""
-        tasks = [(each.dag, each.task) for each in finding.affects] if isinstance(finding, TaskFinding) else []
-        return finding.rule, finding.location, *([finding.severity, *tasks] if tasks else [])
-
-    known = set(map(key, before))
-    return [finding for finding in after if key(finding) not in known]
+def new_since(before: Collection[Finding], after: Collection[Finding]) -> list[Finding]:
+    """For the same files under two Airflows, where the place of a file's fault holds and the wording may not."""
+    of_tasks = {finding for finding, _ in new_faults(before, after)}
+    known = {(finding.rule, finding.location) for finding in before}
+    return [
+        finding
+        for finding in after
+        if (finding in of_tasks if isinstance(finding, TaskFinding) else (finding.rule, finding.location) not in known)
+    ]
 
 
 class DagReview(Struct, frozen=True):
@@ -120,7 +119,7 @@ class DagReview(Struct, frozen=True):
         project, live = self.deployed.project, self.deployed.live
         findings = list(self._compared(project, is_the_project=True))
         if of_live_files and any(project.get(name) != file for name, file in live.items()):
-            for finding in new_since(findings, self._compared(live, is_the_project=False)):
+            for finding in new_since(findings, [*self._compared(live, is_the_project=False)]):
                 if finding.severity == "error":
                     message = f"{finding.message} The project differs from this live release: sync it first."
                     findings.append(replace(finding, message=message))
