@@ -1,7 +1,9 @@
 """Holds the architecture page to the code that it names and quotes."""
 
 import re
+from pathlib import Path
 
+from composerkit.testing.emulator import IMAGE
 from tests.support.manual import REPOSITORY
 
 PAGE = (REPOSITORY / "docs/architecture.md").read_text(encoding="utf-8")
@@ -21,3 +23,9 @@ def test_its_examples_are_lines_of_the_real_code():
         code = (PACKAGE / path).read_text(encoding="utf-8")
         lines = [line.strip().removesuffix("...").strip() for line in quoted.splitlines()]
         assert not [line for line in lines if line not in code]
+
+
+def test_the_pipelines_name_the_emulator_that_the_fixtures_run():
+    root = Path(__file__).parents[1]
+    for name in ("ci/composerkit.yml", "composerkit/scaffold/templates/pipelines/cloudbuild.yml.jinja"):
+        assert IMAGE in (root / name).read_text()

@@ -1,12 +1,12 @@
 """The settings that do not survive as environment variables. `check` reports them, and `pull` acts on the same list."""
 
-import re
 from collections.abc import Iterator, Mapping
 from typing import Literal
 
 from msgspec import Struct
 
-from composerkit.airflow.settings import Keys, Overrides, assignments, variable_of
+from composerkit.airflow.settings import is_variable_name, variable_of
+from composerkit.core.data.settings import Keys, Overrides, assignments
 
 LONGEST_ASSIGNMENT = 131_071  # bytes of NAME=value; with more, Linux starts no program
 LARGEST_ENVIRON = 1_500_000  # Linux usually allows 2 MiB in all, and the machine has variables of its own
@@ -30,7 +30,7 @@ def losses(overrides: Overrides, env: Mapping[str, str], variables: Mapping[str,
         size = len(f"{name}={value}".encode(errors="surrogateescape"))
         if "\0" in value:
             yield Loss("nul", keys, name, "it holds a NUL character, which no environment variable can")
-        elif not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
+        elif not is_variable_name(name):
             yield Loss("name", keys, name, "no shell can set such a name")
         elif value != prevailing:
             yield Loss("merged", keys, name, f"`{'.'.join(other)}` sets the same variable to another value")

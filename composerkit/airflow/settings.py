@@ -3,13 +3,12 @@
 import json
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Protocol
 
-Overrides = Mapping[str, Mapping[str, str]]
-Keys = tuple[str, ...]  # of a setting in a definition
+from composerkit.core.data.settings import Keys, Overrides, assignments
 
 GOOGLE_CONNECTION = "google_cloud_default"  # every Composer environment starts with it
 # Google's hooks fail on this key file. Without one they would take this machine's credentials to any project.
@@ -49,6 +48,10 @@ def is_true(value: str) -> bool:
     return value.partition("#")[0].strip().lower() in ("true", "t", "1")
 
 
+def is_variable_name(name: str) -> bool:
+    return name.isidentifier() and name.isascii()
+
+
 def option_variable(section: str, option: str) -> str:
     return f"AIRFLOW__{section.replace('.', '_').upper()}__{option.upper()}"
 
@@ -80,16 +83,6 @@ def variable_of(keys: Keys) -> str:
     return variable_variable(keys[1]) if keys[0] == "variables" else keys[1]
 
 
-def assignments(
-    overrides: Overrides, env: Mapping[str, str], variables: Mapping[str, str]
-) -> Iterator[tuple[Keys, str]]:
-    """Each setting with its value. Of those that set one variable the last prevails, so an override wins over `env`."""
-    yield from ((("env", name), value) for name, value in env.items())
-    yield from ((("variables", key), value) for key, value in variables.items())
-    for section, options in overrides.items():
-        yield from ((("overrides", section, option), value) for option, value in options.items())
-
-
 def airflow_environ(overrides: Overrides, env: Mapping[str, str], variables: Mapping[str, str]) -> dict[str, str]:
     """Values pass unchanged, so resolve `${env:NAME}` references before or after."""
     return {variable_of(keys): value for keys, value in assignments(overrides, env, variables)}
@@ -110,6 +103,11 @@ def composer_environ(name: str, project: str | None = None, location: str = "loc
 def folder_options(tree: Path) -> dict[str, str]:
     """Those of the section `core`, for a tree that is laid out like the bucket."""
     return {"dags_folder": str(tree / "dags"), "plugins_folder": str(tree / "plugins")}
+
+
+def log_reader_options(place: str) -> dict[str, dict[str, str]]:
+    """With these the UI reads the logs that were shipped to that place."""
+    return {"logging": {"logging_config_class": LOG_READER}, "composerkit": {"logs": place}}
 
 
 def folder_environ(home: Path, tree: Path, settings: Mapping[str, str]) -> dict[str, str]:

@@ -1,7 +1,7 @@
 """Finds, in a task's log or an import error, the exception and the user's own line that led to it."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import msgspec
@@ -10,8 +10,6 @@ from msgspec import Struct
 from composerkit.core.data.names import IMPORT_FOLDERS, name_in_bucket
 from composerkit.core.wording import without_colours
 
-_ENTRY = re.compile(r"^(?=\[?[12]\d{3}-\d\d-\d\d[T ]\d\d:)", re.MULTILINE)
-_ERROR_HEADING = re.compile(r".*?(?:\} (?:ERROR|CRITICAL) - |\[(?:error|critical)\] )")
 _FRAME = re.compile(r'^  File "(.+)", line (\d+)(?:, in (.+))?$(?:\n    (.*))?', re.MULTILINE)
 _EXCEPTION = re.compile(r"[\w.]*(Error|Exception|Timeout)\w*:")
 _TASK_FAILED = "Task failed with exception"  # Airflow 2 and 3 both head the fatal exception with it
@@ -43,23 +41,18 @@ class Cause(Struct, frozen=True):
         return [*place, *source, *self.error.splitlines()]
 
 
-def _entries_of(log: str) -> list[str]:
-    """Each line that begins with a time, with the lines that follow it."""
-    return [entry.rstrip() for entry in _ENTRY.split(without_colours(log).replace("\r\n", "\n")) if entry.strip()]
+def cause_among(entries: Sequence[tuple[str, str]], names: Collection[str] = ()) -> Cause | None:
+    """For a log's entries, each a severity and a text. Some may be of handled exceptions, or a callback's."""
+    fatal = [text for _, text in entries if _TASK_FAILED in text.partition("\n")[0]]
+    errors = [text for severity, text in entries if severity in ("ERROR", "CRITICAL")]
+    chosen = fatal or errors or [text for severity, text in entries if severity == "DEFAULT" and _FRAME.search(text)]
+    return _cause_in(chosen[-1], names) if chosen else None
 
 
-def cause_in(text: str, names: Collection[str] = ()) -> Cause | None:
+def _cause_in(entry: str, names: Collection[str]) -> Cause:
     """A frame's file is an object name. `names` settle which, where a path has several folders called `dags`."""
-    entries = _entries_of(text)
-    # A log may also hold exceptions that the task handled, and those of its callbacks.
-    fatal = [entry for entry in entries if _TASK_FAILED in entry.partition("\n")[0]]
-    errors = [entry for entry in entries if _ERROR_HEADING.match(entry)]
-    chosen = fatal or errors or [entry for entry in entries if not _ENTRY.match(entry) and _FRAME.search(entry)]
-    if not chosen:
-        return None
-    entry = chosen[-1]
     frames = list(_FRAME.finditer(entry))
-    rest = entry[frames[-1].end() :] if frames else _ERROR_HEADING.sub("", entry, count=1)
+    rest = entry[frames[-1].end() :] if frames else entry
     message = re.sub(r"\A(?:\n .*)*", "", rest).strip().partition("\n\n")[0]
     error = "\n".join(line[:_LONGEST_LINE] for line in message.splitlines()[:_MESSAGE_LINES])
     for found in reversed(frames):
@@ -70,8 +63,10 @@ def cause_in(text: str, names: Collection[str] = ()) -> Cause | None:
 
 def import_cause(text: str, names: Collection[str] = ()) -> Cause:
     """Airflow gives no traceback for what it finds once the file has run, such as a cycle."""
+    if _FRAME.search(text := without_colours(text).replace("\r\n", "\n")):
+        return _cause_in(text, names)
     lines = text.strip().splitlines() or [""]
-    return cause_in(text, names) or Cause(next(filter(_EXCEPTION.match, reversed(lines)), lines[-1]))
+    return Cause(next(filter(_EXCEPTION.match, reversed(lines)), lines[-1]))
 
 
 def _own_name(path: str, names: Collection[str]) -> str | None:

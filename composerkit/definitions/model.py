@@ -315,6 +315,7 @@ class Environment(Struct, frozen=True, kw_only=True):
 
     @property
     def bucket_is_url(self) -> bool:
+        """Whether other machines are taken to read it. That is what sets a `file://` folder apart from a plain one."""
         return "://" in (self.bucket or "")
 
     @property

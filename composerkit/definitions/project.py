@@ -1,5 +1,6 @@
 """A folder with environments/, and the environments defined there."""
 
+import re
 from collections.abc import Collection
 from os.path import splitext
 from pathlib import Path
@@ -17,6 +18,7 @@ from composerkit.definitions.reading.yaml_file import only_blocks, parse_yaml
 FOLDER = "environments"
 BASE = "base"
 
+_OWNER_KEY = rb"""(?:\A|[\n{,])(?:\xef\xbb\xbf|\xff\xfe|\xfe\xff)?["']?owner["']?\s*:"""
 _VITAL = ("owner", "bucket", "composer", "protected")
 _BUCKET_KEYS = (*_VITAL, "retention", "logging", "airflow_url")
 
@@ -64,9 +66,9 @@ class Project:
         return found
 
     def names_an_owner(self) -> bool:
-        """Other tools have a folder of the same name. A slip elsewhere in a file does not hide its owner."""
-        tops = (self._parse([path], FindingLog(), salvage=True) for paths in self.files().values() for path in paths)
-        return any(top and "owner" in top.entries for top in tops)
+        """Other tools have a folder of the same name. It goes by the text, so that no slip hides a project."""
+        paths = (path for paths in self.files().values() for path in paths if path.is_file())
+        return any(re.search(_OWNER_KEY, path.read_bytes().replace(b"\0", b"")) for path in paths)
 
     def read(self, name: str) -> tuple[Environment | None, list[Finding]]:
         """As much of the environment as is sound, with all findings. None if a file cannot be parsed."""

@@ -7,7 +7,8 @@ from contextlib import suppress
 from functools import lru_cache
 from urllib.parse import unquote
 
-from composerkit.core.redacting import MASK, USER_INFO, Redactor
+from composerkit.core.data.settings import assignments
+from composerkit.core.redacting import KEY_LABEL, MASK, USER_INFO, Redactor
 from composerkit.definitions.model import Environment
 from composerkit.definitions.references import OUTSIDE, REFERENCE, has_reference
 
@@ -19,7 +20,7 @@ _SECRET_NAME = (
 )
 _HARMLESS = r"(?i)true|false|none|null|yes|no|on|off|0|1|\W*|projects/[^/]+/secrets/\S+"
 TOKEN = (
-    r"-----BEGIN [A-Z ]*PRIVATE KEY|hooks\.slack\.com/services/\w|\b(?:glpat-|gh[pousr]_|github_pat_|xox[abpr]-|AIza"
+    rf"-----BEGIN {KEY_LABEL}|hooks\.slack\.com/services/\w|\b(?:glpat-|gh[pousr]_|github_pat_|xox[abpr]-|AIza"
     r"|ya29\.|sk_live_)[\w-]{10}|\bAKIA[0-9A-Z]{16}"
 )
 _PAIR = r"""(?<![\w-])([\w-]+)["']?\s*[=:]\s*["']?(?=([^\s"'&;,]{1,200}))"""
@@ -29,6 +30,11 @@ _PAIR = r"""(?<![\w-])([\w-]+)["']?\s*[=:]\s*["']?(?=([^\s"'&;,]{1,200}))"""
 def names_secret(name: str) -> bool:
     words = re.sub(r"(?<=[a-z])(?=[A-Z])|[-. ]", "_", name).lower()
     return re.search(_SECRET_NAME, words) is not None
+
+
+def secret_name(keys: tuple[str, ...]) -> str:
+    """What the value under a definition's keys is judged by. An option's section counts, as in `slack_webhook-url`."""
+    return "-".join(keys[1:]) if keys[0] == "overrides" else keys[-1]
 
 
 def has_url_credential(text: str) -> bool:
@@ -77,11 +83,11 @@ def _is_harmless(value: str) -> bool:
 
 def redactor_for(env: Environment) -> Redactor:
     """Hides what each reference stands for, and each value that looks like a secret written out."""
-    options = [(f"{section}-{key}", value) for section, keys in env.overrides.items() for key, value in keys.items()]
-    maps = env.env, env.variables, env.connections, env.stand_ins.variables, env.stand_ins.connections
+    own = ((secret_name(keys), value) for keys, value in assignments(env.overrides, env.env, env.variables))
+    maps = env.connections, env.stand_ins.variables, env.stand_ins.connections
     labels = env.composer.labels if env.composer else {}
     secrets = []
-    for name, value in (*options, *labels.items(), *(item for entries in maps for item in entries.items())):
+    for name, value in (*own, *labels.items(), *(item for entries in maps for item in entries.items())):
         secrets += [OUTSIDE.get(variable, "") for variable in REFERENCE.findall(value)]
         if in_clear(name, value):
             secrets.append(value)

@@ -66,6 +66,11 @@ class MapResource(Resource[H]):
         written = self.wanted[name]
         return None if unset_in(written) else resolve(written)
 
+    def wants_exactly(self, live: Mapping[str, str]) -> bool:
+        """For values with no references."""
+        ours, theirs = ({name: self.meaning(value) for name, value in one.items()} for one in (self.wanted, live))
+        return ours == theirs
+
     def difference(self, owners: Owners, *, applying: bool = False) -> SettingsDifference:
         found = SettingsDifference()
         try:

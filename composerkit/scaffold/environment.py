@@ -14,6 +14,8 @@ from composerkit.definitions.reading.nodes import Keys
 from composerkit.scaffold.editing import edited
 from composerkit.scaffold.files import SCHEMA_LINE, rendered, write_new
 
+NOT_COPIED = ("airflow_url", "bucket")  # a copy must not reach the original's Airflow or files
+
 
 class NewEnvironment(Struct, frozen=True):
     bucket: str | None = None
@@ -63,7 +65,7 @@ def definition_text(project: Project, name: str, choices: NewEnvironment, source
 
 
 def _changes(name: str, choices: NewEnvironment, source: Environment | None) -> dict[Keys, str | bool | None]:
-    changes: dict[Keys, str | bool | None] = {("airflow_url",): None}  # a copy must not reach the original's Airflow
+    changes: dict[Keys, str | bool | None] = {(key,): None for key in NOT_COPIED}
     if choices.protected is not None:
         changes["protected",] = choices.protected
     if choices.image or choices.airflow:

@@ -9,7 +9,14 @@ from msgspec.structs import replace
 
 from composerkit.core.errors import Failure
 from composerkit.worker.trees.folder import Folder
-from composerkit.worker.trees.record import TreeRecord, read_document, read_record, write_document
+from composerkit.worker.trees.record import (
+    READ_AT_START,
+    TreeRecord,
+    changed_parts,
+    read_document,
+    read_record,
+    write_document,
+)
 from composerkit.worker.trees.system import locked
 
 TIME_LIMIT = 600  # seconds
@@ -43,11 +50,7 @@ class Hook:
                     write_document(self._heard, record)
 
     def _run(self, heard: TreeRecord, record: TreeRecord) -> None:
-        changed = {
-            "PLUGINS_CHANGED": heard.plugins != record.plugins,
-            "PACKAGES_CHANGED": heard.packages != record.packages,
-            "SETTINGS_CHANGED": heard.settings != record.settings,
-        }
+        changed = {f"{part.upper()}_CHANGED": part in changed_parts(heard, record) for part in READ_AT_START}
         facts = {name: str(int(value)) for name, value in {**changed, "RESTART": any(changed.values())}.items()}
         facts |= {"VERSION": record.version, "CURRENT": str(self._folder.current)}
         environ = os.environ | {f"COMPOSERKIT_{name}": value for name, value in facts.items()}

@@ -227,8 +227,19 @@ def test_any_structure_reaches_airflow_as_the_same_json(value):
 
 
 @pytest.mark.parametrize(
-    ("text", "is_ours"), [("code_owner: x", False), ("owner: x", True), ("owner: x\nenv: [", True)]
+    ("text", "is_ours"), [("code_owner: x", False), ("owner: x", True), ("\ufeffowner: x\n airflow: 3.3.1", True)]
 )
 def test_an_inner_folder_of_definitions_is_a_project_if_it_names_an_owner(project, text, is_ours):
     inner = project.write({"infra/environments/test.yaml": text}).root / "infra"
     assert Project.find(inner).root == (inner if is_ours else project.root)
+
+
+def test_an_unknown_key_is_named_without_what_follows_it(project):
+    project.write({"environments/base.yaml": "owner: a\nstand_ins: {db_password hunter2}"})
+    assert "hunter2" not in project.run("check", exit_code=3).output
+
+
+def test_an_options_section_counts_towards_hiding_its_value(project):
+    key = "-----BEGIN SM2 PRIVATE KEY-----hunter2"
+    base = f"owner: a\noverrides: {{acme_api: {{key: hunter2hunter2}}}}\nenv: {{SIGNER: {key}}}"
+    assert "hunter2" not in project.write({"environments/base.yaml": base}).run("env", "show", "local").output

@@ -2,6 +2,7 @@
 
 import pytest
 
+from composerkit.operations.airflow.task_logs import records_of
 from composerkit.platforms.local.home import Home
 from tests.support.airflow import IMAGES, LIMIT, Up
 
@@ -46,10 +47,10 @@ def test_a_task_is_read_back(project, version):
         assert not read("--text", "does not support individual trigger logging")
 
         broken = next(each for each in up.api.tasks_of(up.api.run("orders", run["run_id"])) if each.map_index == 1)
-        assert "Read from" not in up.api.task_log(broken)
+        assert "Read from" not in "\n".join(record.text_payload for record in records_of(up.api, broken))
         for file in Home(project.root, "local").logs.rglob("attempt=*"):
             file.unlink()
-        shown = up.api.task_log(broken)
+        shown = "\n".join(record.text_payload for record in records_of(up.api, broken))
         assert f"Read from {project.bucket}" in shown
         assert (shown.count("größe of part 1"), shown.count("größe of part 0")) == (1, 0)
         assert "ValueError: no rows" in shown

@@ -4,12 +4,15 @@ import os
 import time
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
+import requests
 
 from composerkit.airflow.rest.records import ImportFailure
-from composerkit.airflow.tracebacks import Cause, Frame, cause_in
+from composerkit.airflow.tracebacks import Cause, Frame, cause_among, import_cause
 from composerkit.definitions import Project
+from composerkit.operations.airflow.task_logs import records_of
 from composerkit.operations.check.venv import recipe_for
 from composerkit.releases.formats import layout
 from composerkit.releases.journal import Journal
@@ -80,12 +83,21 @@ def test_status_shows_the_line_of_an_import_error(project, airflow):
             '  File "/lib/site-packages/airflow/a.py", line 5, in g\n    raise\nAirflowException: gave up',
             Cause("AirflowException: gave up", Frame("dags/x/plugins/p.py", 1, "f", "g()")),
         ),
+        (
+            "[2027-01-02T10:00:00.000+0000] {t.py:1} ERROR - Task failed with exception\nValueError: bad\n"
+            '2026-01-01 00:00:00,42,x\n\n  File "/opt/dags/current/dags/a.py", line 9, in f\nKeyError: 1',
+            Cause("KeyError: 1", Frame("dags/a.py", 9, "f", None)),
+        ),
         ("[2027-01-02T10:00:00.000+0000] {job.py:1} ERROR - Received SIGTERM", Cause("Received SIGTERM")),
         ('2027-01-02T10:00:00Z [warning] Handled\n  File "/x/dags/a.py", line 3, in f\nKeyError: 1', None),
     ],
 )
 def test_causes(text, cause):
-    assert cause_in(text) == cause
+    if not text.startswith(("[", "2")):
+        assert import_cause(text) == cause
+        text = f"[2027-01-02T10:00:00.000+0000] {{t.py:1}} ERROR - Task failed with exception\n{text}"
+    records = records_of(SimpleNamespace(task_log=lambda task: [text], mask=str), SimpleNamespace(started=None))
+    assert cause_among([(record.severity, record.text_payload) for record in records]) == cause
 
 
 @pytest.mark.parametrize(
@@ -228,3 +240,13 @@ def test_only_a_module_of_the_image_is_a_reason_to_install_it(project, image):
 
     assert not reasons_for("import datetmie")
     assert "`pandas`" in reasons_for("import datetmie, pandas")[0]
+
+
+def test_a_netrc_does_not_replace_the_token(project, airflow, tmp_path, monkeypatch):
+    (tmp_path / "netrc").write_text("machine 127.0.0.1 login other password other")
+    monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
+    monkeypatch.setenv("COMPOSERKIT_AIRFLOW_TOKEN", "ours")
+    sent, send = [], requests.Session.send
+    monkeypatch.setattr(requests.Session, "send", lambda self, one, **more: sent.append(one) or send(self, one, **more))
+    project.run("pause", "dev", "orders")
+    assert {request.headers["Authorization"] for request in sent} == {"Bearer ours"}

@@ -16,6 +16,8 @@ BASE = "owner: analytics\nrequirements: r.txt\nsources: [{from: lib, to: data/li
         ("./data/lib/team.zip", "lib/team.zip", "lib/a-1.0.tar.gz"),
         ("./data/lib", "lib/team/a.py", "d/a-1.0.tar.gz"),
         ("-f ../data/lib", "lib/team-1.0.tar.gz", "lib/notes.txt"),
+        ("-f ../data/lib/links.html", "lib/links.html", "lib/notes.txt"),
+        ("team @ file:data/lib/a-1%2Bx.zip", "lib/a-1+x.zip", "lib/notes.txt"),
     ],
 )
 def test_the_packages_change_with_the_files_that_the_requirements_name(project, worker, line, file, other, only):

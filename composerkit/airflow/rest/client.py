@@ -15,7 +15,6 @@ from composerkit.airflow.connections import FIELDS
 from composerkit.airflow.rest import records
 from composerkit.airflow.rest.connection import Connection, Login, Missing, Rejected, Unreachable
 from composerkit.airflow.rest.records import DagInfo, ImportFailure, Json, Pool, Run, TaskInstance
-from composerkit.airflow.tracebacks import take_traceback
 from composerkit.catalog.files import Version, version_of
 from composerkit.core.errors import Failure
 from composerkit.core.progress import SILENT
@@ -146,12 +145,8 @@ class AirflowApi(Connection):
             f"{run.dag_id} {run.run_id} is still {run.state} after {limit:g} seconds. The run continues in Airflow."
         )
 
-    def task_log(self, task: TaskInstance) -> str:
-        """The log of the task's last try, as plain text."""
-        return self.mask("\n".join(map(_log_line, self.raw_task_log(task))))
-
-    def raw_task_log(self, task: TaskInstance) -> list[Json | str]:
-        """Airflow 2's text, or Airflow 3's entries. Nothing is masked yet."""
+    def task_log(self, task: TaskInstance) -> list[Json | str]:
+        """Of the task's last try: Airflow 2's text, or Airflow 3's entries. Nothing is masked yet."""
         path = path_of(
             "dags", task.dag_id, "dagRuns", task.run_id, "taskInstances", task.task_id, "logs", task.try_number
         )
@@ -253,10 +248,3 @@ class AirflowApi(Connection):
 
 def _unless_masked(value: str | None) -> str | None:
     return None if value is None or value == MASK or f'"{MASK}"' in value else value
-
-
-def _log_line(entry: Json | str) -> str:
-    if isinstance(entry, str):
-        return entry
-    heading = f"{entry['timestamp']} [{entry.get('level', 'info')}] " if entry.get("timestamp") else ""
-    return f"{heading}{entry.get('event', '')}{take_traceback(entry)}"

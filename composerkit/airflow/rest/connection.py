@@ -121,6 +121,7 @@ class Connection:
         headers = {"Accept": accept}
         if self._token:
             headers["Authorization"] = f"Bearer {self._token}"
+            options["auth"] = lambda prepared: prepared  # or .netrc would replace the token
         elif self._login.user is not None and self._major != 3:
             options["auth"] = (self._login.user.encode(), self._login.password.encode())
         try:

@@ -1,6 +1,5 @@
 """What Airflow has parsed, and the one way to wait until it has parsed more."""
 
-import re
 from collections.abc import Callable, Collection, Sequence
 from datetime import datetime
 
@@ -9,7 +8,7 @@ from msgspec.structs import replace
 
 from composerkit.airflow.rest.client import AirflowApi
 from composerkit.airflow.rest.records import REQUESTS_AT_ONCE, DagInfo, ImportFailure
-from composerkit.core.data.names import name_in_bucket
+from composerkit.core.data.names import name_in_bucket, outside_zip
 from composerkit.core.errors import Failure
 from composerkit.core.progress import Progress
 from composerkit.core.threads import run_all
@@ -96,5 +95,7 @@ def is_after(time: datetime | None, moment: datetime) -> bool:
 
 def object_name(path: str, names: Collection[str] = ()) -> str:
     """Airflow 2 gives a path on its own disk, and Airflow 3 one inside the DAG folder."""
-    file = re.sub(r"(\.zip)/.*", r"\1", path)
-    return name_in_bucket(file if path.startswith("/") else f"dags/{file}", ["dags"], names) or path
+    file = path if path.startswith("/") else f"dags/{path}"
+    if ".zip/" in file and name_in_bucket(file, ["dags"], names) not in names:  # else a folder has that ending
+        file = outside_zip(file)
+    return name_in_bucket(file, ["dags"], names) or path

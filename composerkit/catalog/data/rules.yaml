@@ -668,7 +668,7 @@
       fix: Move the call into a task, or supply what the message names.
     - id: nothing-checked
       level: error
-      finds: No DAG was loaded, so a pass would mean nothing.
+      finds: No DAG was loaded, so a pass would mean nothing. `deploy` reports it only if a file could not be loaded here.
       fix: Check `sources` and `.airflowignore`. If the project ships only shared code, list this rule under `silence`.
     - id: no-airflow
       level: error

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from composerkit.checks.dags.discovery import Files
 from composerkit.checks.deep.records import Fault, LoadedFile, Unchecked
 from composerkit.checks.definitions.silence import silenced
+from composerkit.core.data.names import outside_zip
 from composerkit.core.findings import Location, TaskFault, TaskFinding
 from composerkit.core.redacting import Redactor
 from composerkit.core.wording import some
@@ -50,8 +51,7 @@ def task_findings(
     for dag_file, fault in faults:
         name, line = fault.place
         if name not in files:
-            archive, is_zipped, _ = name.partition(".zip/")
-            name, line = f"{archive}.zip" if is_zipped and f"{archive}.zip" in files else dag_file, 0
+            name, line = outside_zip(name) if outside_zip(name) in files else dag_file, 0
         key = fault.rule, fault.severity, fault.cause or (fault.place, fault.message)
         groups.setdefault(key, []).append((Location(files[name].relative, line), fault))
     for group in groups.values():

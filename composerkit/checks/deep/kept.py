@@ -22,7 +22,7 @@ from msgspec.structs import replace
 from composerkit.checks.dags.discovery import Files
 from composerkit.checks.deep.records import Job
 from composerkit.core.data.cache import keep, recall
-from composerkit.core.data.names import folders_above
+from composerkit.core.data.names import folded, folders_above
 from composerkit.core.redacting import Redactor
 
 if TYPE_CHECKING:
@@ -48,14 +48,14 @@ class Inputs:
         self._states: dict[str, set[str]] = {"fdags": {"dags/"}, "l": {"dags/"}}
         for name, content in self.contents.items():
             if not name.endswith("/"):
-                self._states.setdefault(f"f{name.casefold()}", set()).add(f"{name} {content}")
+                self._states.setdefault(f"f{folded(name)}", set()).add(f"{name} {content}")
                 self._enter(name, name)
         for folder in {folder for name in self.contents for folder in folders_above(name)}:
-            self._states.setdefault(f"f{folder.casefold()}", set()).add(f"{folder}/")
+            self._states.setdefault(f"f{folded(folder)}", set()).add(f"{folder}/")
             self._enter(folder, f"{folder}/")
 
     def _enter(self, name: str, shown: str) -> None:
-        folder, slash, last = name.casefold().rpartition("/")
+        folder, slash, last = folded(name).rpartition("/")
         self._states.setdefault(f"l{folder}", set()).add(shown)
         self._states.setdefault(f"m{folder}{slash}{last.partition('.')[0]}", set()).add(shown)
 
@@ -77,7 +77,7 @@ class Inputs:
             elif read.startswith("v"):
                 state = self._variables.get(read[1:])
             else:
-                state = sorted(self._states.get(read.casefold(), ()))
+                state = sorted(self._states.get(folded(read), ()))
             self._found[read] = f"{read!a} {state!a}"
         return self._found[read]
 
@@ -95,7 +95,7 @@ class Kept:
             [
                 [venv.name, os.path.realpath(python), packages, os.environ.get("LANG"), os.environ.get("LC_ALL")],
                 [names, sorted(job.their_settings)],
-                inputs.digest(f"v{name}" for name in names if name.startswith("AIRFLOW__") or name == "TZ"),
+                inputs.digest(f"v{name}" for name in names if always_counts(name)),
                 [item for item in sorted(inputs.contents.items()) if _PACKAGE_DATA.search(item[0])],
                 msgspec.to_builtins(replace(job, settings={}, their_settings={}, expected=[], theirs=[])),
             ]
@@ -158,6 +158,11 @@ class Kept:
 
         key = self.inputs.digest([*self._store["starts"][start]["inputs"]["read"], *reads], purpose=self.key)
         return Fernet(base64.urlsafe_b64encode(key.encode()))
+
+
+def always_counts(variable: str) -> bool:
+    """Whether its value bears on every load, although no read of it is seen."""
+    return variable.startswith("AIRFLOW__") or variable == "TZ"
 
 
 def _is_whole(result: Result) -> bool:

@@ -12,6 +12,7 @@ from composerkit.checks.analysis.imports import top_level_names
 from composerkit.checks.dags.discovery import Files
 from composerkit.checks.dags.inventory import declared_at, default_zone
 from composerkit.checks.dags.rules.schedules import duplicate_id
+from composerkit.checks.dags.rules.tasks import CLOCK_CALLS
 from composerkit.checks.deep.child.credentials import SECRET
 from composerkit.checks.deep.child.rehearsal.names import UNSET
 from composerkit.checks.deep.faults import count_tasks, faults_of, task_findings
@@ -19,6 +20,7 @@ from composerkit.checks.deep.others import modules_of, shadow_findings
 from composerkit.checks.deep.pools import LivePools, pool_faults
 from composerkit.checks.deep.records import Description, Fault, ImportedDag, LoadedFile, LoadReport, Problem
 from composerkit.checks.deep.references import is_supplied_by_a_trigger, reference_faults
+from composerkit.checks.definitions.silence import entries_of
 from composerkit.core.data.names import IMPORT_ROOTS
 from composerkit.core.findings import Finding, Location, error, has_errors, in_order, warning
 from composerkit.core.wording import counted, some
@@ -140,7 +142,7 @@ class Judge:
 
     def _records(self, loaded: LoadedFile) -> Iterator[tuple[str, Dag]]:
         source = self._files[loaded.path].read()
-        moves = bool(re.search(rb"days_ago|today\(|yesterday\(|now\(", source)) and any(
+        moves = bool(re.search(rf"\b(?:{CLOCK_CALLS})\b".encode(), source)) and any(
             finding.rule == "moving-start-date" for finding in read_facts(loaded.path, source).findings
         )
         return ((dag.dag_id, dag.record(loaded.path, start_moves=moves)) for dag in loaded.dags)
@@ -298,7 +300,7 @@ def may_be_preinstalled(module: str, files: Files) -> bool:
 
 def nothing_checked(env: Environment, found: Probe) -> list[Finding]:
     """A run that loaded no DAG must not pass, unless the definition says that the project has none to load."""
-    if found.dags or has_errors(found.findings) or "nothing-checked" in env.silence:
+    if found.dags or has_errors(found.findings) or ("nothing-checked", "") in entries_of(env):
         return []
     if found.unchecked:
         why = f"{counted(len(found.unchecked), 'file')} stopped at something that only the environment has"

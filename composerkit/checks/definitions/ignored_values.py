@@ -92,10 +92,6 @@ def _private(env: Environment, files: Collection[str]) -> set[str]:
 
 
 def _is_private(ignores: Ignores, root: str, file: str) -> bool:
-    """Ignored, a link to an ignored file, or outside git altogether while the project is in it."""
     if os.path.dirname(file) == FOLDER and ignores.ignores_folder(root):
         return False  # where git ignores the whole project, that says nothing of its definitions
-    folder, name = os.path.split(os.path.join(root, file))
-    paths = (os.path.join(os.path.realpath(folder), name), os.path.realpath(os.path.join(folder, name)))
-    in_git = ignores.in_git(os.path.join(root, FOLDER))
-    return any(ignores.ignores(path) or (in_git and not ignores.in_git(path)) for path in paths)
+    return ignores.keeps_out(os.path.join(root, file), in_git=ignores.in_git(os.path.join(root, FOLDER)))

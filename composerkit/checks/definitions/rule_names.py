@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 
 from composerkit.catalog.rules import find_rule, near_miss
-from composerkit.checks.definitions.silence import lines_in, names_in_comments
+from composerkit.checks.definitions.silence import entries_of, lines_in, names_in_comments
 from composerkit.core.findings import Finding, Location, warning
 from composerkit.definitions import Environment
 from composerkit.sources.model import Source, Tree
@@ -14,7 +14,7 @@ _PROSE = (".md", ".rst")  # where such a comment is only an example
 
 
 def unknown_rule_findings(envs: Sequence[Environment], trees: Mapping[tuple[Source, ...], Tree]) -> list[Finding]:
-    named = {(entry.partition(":")[0].strip(), env.where("silence")) for env in envs for entry in env.silence}
+    named = {(rule, env.where("silence")) for env in envs for rule, _ in entries_of(env)}
     for file, data in _files(envs, trees):
         for number, line in enumerate(lines_in(data) if b"composerkit:" in data else (), 1):
             named.update((name, Location(file, number)) for name in names_in_comments(line))

@@ -12,9 +12,14 @@ from composerkit.definitions.requirements.lines import decode
 _COMMENT = r"(?:#|--)\s*composerkit:\s*ignore\[([^\]]*)\]"
 
 
+def entries_of(env: Environment) -> list[tuple[str, str]]:
+    """The rule and the path, which may be empty, of each entry under `silence`."""
+    return [(rule.strip(), path.strip()) for rule, _, path in (entry.partition(":") for entry in env.silence)]
+
+
 def silenced(env: Environment, findings: Iterable[Finding]) -> list[Finding]:
     """The findings that remain once the `silence` list and `# composerkit: ignore[RULE]` comments are applied."""
-    entries = [(rule.strip(), path.strip()) for rule, _, path in (entry.partition(":") for entry in env.silence)]
+    entries = entries_of(env)
 
     @cache
     def lines_of(file: str) -> list[str]:

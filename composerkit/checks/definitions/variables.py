@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from composerkit.airflow.losses import Cause, losses
-from composerkit.airflow.settings import option_of
+from composerkit.airflow.settings import is_variable_name, option_of
 from composerkit.catalog.options import plain_option
 from composerkit.catalog.restrictions import reserved_variables
 from composerkit.core.findings import Finding, Location, error, warning
@@ -30,7 +30,7 @@ _SHELLS_OWN = {"UID", "EUID", "PPID", "BASHOPTS", "SHELLOPTS", "GROUPS", "RANDOM
 def variable_findings(env: Environment) -> Iterator[Finding]:
     for name in env.env:
         location = env.where("env", name)
-        if not (name.isidentifier() and name.isascii()):
+        if not is_variable_name(name):
             shown = shown_key(name)
             message = f"`{shown}` cannot name a variable. Use letters, digits and `_`, and start with no digit."
             yield error("invalid-variable-name", message, location)

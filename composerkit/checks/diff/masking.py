@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterable
 
-from composerkit.core.redacting import MASK, Redactor, masked
+from composerkit.core.redacting import KEY_LABEL, MASK, Redactor, masked
 from composerkit.definitions.secrets import TOKEN, in_clear, names_secret
 
-_KEY = re.compile(r"-----BEGIN [A-Z ]*PRIVATE KEY.*?(?:END [A-Z ]*PRIVATE KEY-----|\Z)", re.DOTALL)
+_KEY = re.compile(rf"-----BEGIN {KEY_LABEL}.*?(?:END {KEY_LABEL}-----|\Z)", re.DOTALL)
 _TOKEN = re.compile(rf"(?:{TOKEN})[\w./+-]*|(?<=Bearer )[\w./+=-]{{8,}}")
 # Secrets that have no name right before them.
 _BY_PLACE = re.compile(

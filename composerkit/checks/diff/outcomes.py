@@ -1,5 +1,6 @@
 """What becomes of each DAG, in one word and its reasons."""
 
+from collections import Counter
 from collections.abc import Iterable
 from typing import Literal
 
@@ -52,13 +53,30 @@ def outcomes(found: Comparison, before: Probe, after: Probe) -> list[Outcome]:
     return [Outcome(dag_id, files[0], *judged(dag_id, files)) for dag_id, files in homes]
 
 
-def new_faults(before: Iterable[Finding], after: Iterable[Finding]) -> list[tuple[TaskFinding, list[TaskFault]]]:
-    """Each finding on tasks, with those for which it is new, wherever lines have moved. A doubt made certain is new."""
+def new_faults(
+    before: Iterable[Finding], after: Iterable[Finding], *, reworded: bool = False
+) -> list[tuple[TaskFinding, list[TaskFault]]]:
+    """Each finding on tasks, with those for which it is new, wherever lines have moved. A doubt made certain is new.
+
+    Two Airflows word one cause differently. With `reworded`, a fault is old if one has gone from its task and line.
+    """
     old, new = ([each for each in side if isinstance(each, TaskFinding)] for side in (before, after))
-    known = {(each.rule, each.severity, fault) for each in old for fault in each.affects}
-    found = (
-        (each, [fault for fault in each.affects if (each.rule, each.severity, fault) not in known]) for each in new
+    known, now = ({(one.rule, one.severity, fault) for one in side for fault in one.affects} for side in (old, new))
+
+    def place(finding: TaskFinding, fault: TaskFault) -> object:
+        return finding.rule, finding.severity, finding.location, fault.dag, fault.task
+
+    gone = Counter(
+        place(each, fault) for each in old for fault in each.affects if (each.rule, each.severity, fault) not in now
     )
+
+    def is_new(finding: TaskFinding, fault: TaskFault) -> bool:
+        if (finding.rule, finding.severity, fault) in known:
+            return False
+        gone[place(finding, fault)] -= 1
+        return not reworded or gone[place(finding, fault)] < 0
+
+    found = ((each, [fault for fault in each.affects if is_new(each, fault)]) for each in new)
     return [(finding, faults) for finding, faults in found if faults]
 
 

@@ -6,6 +6,8 @@ from unicodedata import normalize
 
 IMPORT_FOLDERS = ("dags", "plugins")  # Airflow puts both on the module path
 IMPORT_ROOTS = tuple(f"{folder}/" for folder in IMPORT_FOLDERS)
+SOURCE_FOLDERS = (*IMPORT_FOLDERS, "data")
+REQUIREMENTS = "requirements/"  # a release has this folder too
 LONGEST_NAME = 1024  # bytes; Cloud Storage's limit
 _NOT_PLAIN = re.compile(r"[\x00-\x1f\x7f]|[/\\]\.\.(?:[/\\]|$)|/\.?(?:/|$)")
 
@@ -31,10 +33,18 @@ def folders_above(name: str) -> Iterator[str]:
 
 
 def name_in_bucket(path: str, folders: Container[str], names: Container[str]) -> str | None:
-    """For a file on a disk: its path from one of these folders on. Unless `names` settle which, it is the first."""
+    """For a file on a disk: its path from one of these folders on.
+
+    `names` settle which. Otherwise it is the one in a worker's `current`, or else the first.
+    """
     parts = path.split("/")
     tails = ["/".join(parts[start:]) for start, part in enumerate(parts[:-1]) if part in folders]
-    return next((name for name in tails if name in names), tails[0] if tails else None)
+    return min(tails, key=lambda tail: (tail not in names, not path.endswith(f"/current/{tail}")), default=None)
+
+
+def outside_zip(name: str) -> str:
+    """The archive, for a file inside one."""
+    return re.sub(r"(\.zip)/.*", r"\1", name)
 
 
 def folders_in(names: Iterable[str]) -> Iterator[tuple[str, str]]:

@@ -9,6 +9,7 @@ from typing import Any
 
 from composerkit.catalog import target_of
 from composerkit.catalog.images import known_images
+from composerkit.core.data.names import SOURCE_FOLDERS
 from composerkit.core.findings import Location
 from composerkit.definitions.keys import keys_of
 from composerkit.definitions.model import OWNER, OWNER_RULE, Environment, Generator
@@ -21,7 +22,6 @@ from composerkit.definitions.secrets import has_url_credential
 from composerkit.sources.model import DEFAULT_SOURCES, Source
 from composerkit.storage.address import gcs_name, takes_releases
 
-MANAGED_FOLDERS = ("dags", "plugins", "data")
 _HOLD_VALUES = ("overrides", "env", "variables", "connections", "stand_ins")
 
 
@@ -153,7 +153,7 @@ def _source(node: Node, keys: Keys, root: Path, report: FindingLog) -> Source | 
         return None
     origin, destination = (found.pop(key).replace("\\", "/") for key in ("from", "to"))
     path, to = posixpath.normpath(origin), posixpath.normpath(destination)
-    if to.split("/")[0] not in MANAGED_FOLDERS or ".." in destination.split("/"):
+    if to.split("/")[0] not in SOURCE_FOLDERS or ".." in destination.split("/"):
         message = "`to` must be dags, plugins, data or a path below one of them, without `..`."
         report.error(keys, "invalid-source", message, node.value["to"].location)
         return None

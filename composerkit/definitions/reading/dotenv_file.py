@@ -8,6 +8,7 @@ from composerkit.core.errors import Failure
 from composerkit.core.findings import Location
 from composerkit.definitions.reading.nodes import FindingLog, read_text
 from composerkit.definitions.reading.value_files import parse_dotenv
+from composerkit.sources import ci
 from composerkit.sources.git.checkout import is_ignored
 from composerkit.sources.git.command import in_repository
 
@@ -37,7 +38,8 @@ def read_dotenv(root: Path, referenced: Collection[str], report: FindingLog) -> 
 
 def _is_private(root: Path) -> bool:
     if not in_repository(root):
-        return not os.environ.keys() & {"CI", "COMMIT_SHA"}  # a pipeline's copy of a commit may lack .git
+        # A pipeline's copy of a commit may lack .git.
+        return not (ci.current().system or os.environ.keys() & {"CI", "COMMIT_SHA"})
     try:
         return is_ignored(root, DOTENV)
     except Failure:

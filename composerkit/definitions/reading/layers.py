@@ -131,7 +131,12 @@ def _connection(node: Node) -> Node:
 
 
 def project_path(root: Path, written: str) -> Path:
-    return Path(normpath(root / expanduser(written.replace("\\", "/").replace("\0", ""))))
+    return Path(normpath(root / expanduser(with_slashes(written))))
+
+
+def with_slashes(written: str) -> str:
+    """A path as anyone may have typed it."""
+    return written.replace("\\", "/").replace("\0", "")
 
 
 def split_option(key: str) -> tuple[str, str] | None:

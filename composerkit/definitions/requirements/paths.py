@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
 from urllib.parse import unquote
 
-from composerkit.core.data.names import is_under
+from composerkit.core.data.names import REQUIREMENTS, is_under
 from composerkit.core.findings import Finding, Location, error, warning
 from composerkit.definitions.model import Environment
 from composerkit.definitions.requirements.lines import ARCHIVES, RequirementLine, decode, logical_lines
@@ -89,8 +89,14 @@ def local_digests(lines: Iterable[str], root: Path) -> dict[str, str]:
 def objects_named(lines: Iterable[RequirementLine], names: Collection[str]) -> list[str]:
     """Those of a release's objects that the lines name by their path, or by that of a folder."""
     places = {(_object_name(line, path), line.option[0]) for line in lines if (path := _path_in(line))}
-    found = ((name, option) for place, option in places for name in names if is_under(name, place))
-    return sorted({name for name, option in found if option != "--find-links" or name.lower().endswith(ARCHIVES)})
+    return sorted({name for place, option in places for name in names if _is_taken(name, place, option)})
+
+
+def _is_taken(name: str, place: str, option: str) -> bool:
+    """Of a folder of links, only the archives count."""
+    if option == "--find-links" and name != place:
+        return is_under(name, place) and name.lower().endswith(ARCHIVES)
+    return is_under(name, place)
 
 
 def lost_paths(text: bytes, before: Collection[str], after: Collection[str]) -> list[str]:
@@ -108,7 +114,7 @@ def _path_in(line: RequirementLine) -> str | None:
 
 def _object_name(line: RequirementLine, path: str) -> str:
     """uv looks for an option's path beside the requirements file."""
-    return posixpath.normpath(posixpath.join("requirements" if line.option[0] in _PLACE_OPTIONS else "", path))
+    return posixpath.normpath(posixpath.join(REQUIREMENTS if line.option[0] in _PLACE_OPTIONS else "", unquote(path)))
 
 
 def _path(text: str, *, certain: bool) -> str | None:

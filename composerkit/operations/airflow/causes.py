@@ -10,7 +10,7 @@ from textwrap import indent
 from msgspec.structs import replace
 
 from composerkit.airflow.rest.records import ImportFailure, TaskInstance
-from composerkit.airflow.tracebacks import Cause, Frame, cause_in, import_cause
+from composerkit.airflow.tracebacks import Cause, Frame, cause_among, import_cause
 from composerkit.core.errors import Failure
 from composerkit.operations.common.context import Context
 from composerkit.platforms.health import BrokenFile
@@ -23,8 +23,11 @@ class Causes:
         self._context = context
 
     def of_task(self, task: TaskInstance) -> Cause:
+        from composerkit.operations.airflow.task_logs import records_of
+
         try:
-            cause = cause_in(self._context.platform.airflow.task_log(task), self._names)
+            records = records_of(self._context.platform.airflow, task)
+            cause = cause_among([(record.severity, record.text_payload) for record in records], self._names)
         except Failure as problem:
             return Cause(f"Its log cannot be read. {problem}")
         if cause is None:

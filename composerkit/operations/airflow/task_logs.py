@@ -14,6 +14,7 @@ from composerkit.core.threads import run_all
 from composerkit.core.wording import without_colours
 from composerkit.logs.paths import TASK_LOG
 from composerkit.logs.query import LogEntry, Query
+from composerkit.logs.records import LogRecord
 from composerkit.logs.shipping.parse import ParserState, parse
 from composerkit.operations.common.context import Context
 
@@ -45,13 +46,19 @@ def entries_from_airflow(context: Context, dag_id: str, query: Query) -> list[Lo
 
 def _entries_of(airflow: AirflowApi, task: TaskInstance) -> Iterator[LogEntry]:
     ids = Query(dag=task.dag_id, task=task.task_id, run=task.run_id, attempt=task.try_number, map_index=task.map_index)
-    text = without_colours("\n".join(map(_as_in_the_file, airflow.raw_task_log(task)))).strip()
+    for number, record in enumerate(records_of(airflow, task)):
+        name = f"{task.run_id}/{task.name}/{task.try_number}/{number}"
+        yield LogEntry(record.timestamp, record.severity, TASK_LOG, ids.labels, record.text_payload, name)
+
+
+def records_of(airflow: AirflowApi, task: TaskInstance) -> list[LogRecord]:
+    """The entries that a shipper would make of the log, masked and without colours."""
+    text = without_colours("\n".join(map(_as_in_the_file, airflow.task_log(task)))).strip()
     lines, began = text.encode(errors="replace").split(b"\n"), task.started or datetime.now(UTC)
     records = parse(lines, "", 0, ParserState(), of_task=True, written=began.timestamp()).records
-    for number, record in enumerate(records):
-        if said := airflow.mask(record.text_payload.rstrip()):
-            name = f"{task.run_id}/{task.name}/{task.try_number}/{number}"
-            yield LogEntry(record.timestamp, record.severity, TASK_LOG, ids.labels, said, name)
+    for record in records:
+        record.text_payload = airflow.mask(without_colours(record.text_payload).rstrip())
+    return [record for record in records if record.text_payload]
 
 
 def _as_in_the_file(entry: Json | str) -> str:

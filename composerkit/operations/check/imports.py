@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from composerkit.airflow.venvs.venv import Venv
 from composerkit.checks.dags.discovery import Files, loaded_files
 from composerkit.checks.dags.inventory import static_dags
+from composerkit.checks.deep.kept import always_counts
 from composerkit.checks.deep.launch import DoesNotStart
 from composerkit.checks.deep.loader import Loader
 from composerkit.checks.deep.others import importable
@@ -97,7 +98,7 @@ class Prober:
         theirs = importable(files, beside.files)
         tree = {**files, **theirs}
         settings, withheld = declared_settings(env, beside.configs), _withheld(env, beside)
-        options = frozenset((name, name.startswith("AIRFLOW__") and value) for name, value in settings.items())
+        options = frozenset((name, always_counts(name) and value) for name, value in settings.items())
         contents = frozenset((name, file.content.sha256) for name, file in tree.items())
         earlier = self._runs.setdefault(
             (venv.path, contents, frozenset(theirs), frozenset(withheld), options, preview), []

@@ -17,12 +17,11 @@ from composerkit.airflow.venvs.venv import Venv, ensure_venv
 from composerkit.catalog import Target
 from composerkit.catalog.images import ever_preinstalled
 from composerkit.checks.dags.discovery import Files
-from composerkit.core.data.names import IMPORT_FOLDERS
+from composerkit.core.data.names import IMPORT_FOLDERS, REQUIREMENTS, SOURCE_FOLDERS
 from composerkit.core.errors import Refusal, refuse_errors
 from composerkit.core.findings import Finding, error
 from composerkit.core.progress import SILENT, Progress
 from composerkit.definitions import Environment
-from composerkit.definitions.reading.build import MANAGED_FOLDERS
 from composerkit.definitions.requirements.image import image_list
 from composerkit.definitions.requirements.paths import local_digests, on_this_machine, shipped_from
 from composerkit.definitions.requirements.reader import parse_requirements, read_requirements
@@ -78,7 +77,7 @@ def recipe_for(
     """
     target = target_for(env)
     if release:
-        paths = sorted(release.glob("requirements/*.txt"))
+        paths = sorted(release.glob(f"{REQUIREMENTS}*.txt"))
         lists = [parse_requirements(path.read_bytes(), target) for path in paths]
     else:
         lists = [read_requirements(env)]
@@ -114,7 +113,7 @@ def recipe_for(
 
 
 def _found_in(release: Path, name: str) -> Path | None:
-    is_shipped = name.split("/")[0] in MANAGED_FOLDERS and (release / name).exists()
+    is_shipped = name.split("/")[0] in SOURCE_FOLDERS and (release / name).exists()
     return release / name if is_shipped else None
 
 

@@ -18,7 +18,7 @@ from composerkit.platforms import kind_of
 from composerkit.releases.formats.state import Origin
 from composerkit.sources import ci
 from composerkit.sources.content import held_file
-from composerkit.sources.git.checkout import is_ignored, read_checkout
+from composerkit.sources.git.checkout import read_checkout
 from composerkit.sources.git.commit import CommitTree, Difference, is_on_disk, read_commit_tree
 from composerkit.sources.model import Checkout, SourceFile
 
@@ -58,11 +58,9 @@ def provenance_of_settings(env: Environment) -> Provenance:
 
 
 def read_commit(env: Environment) -> tuple[Checkout, CommitTree] | tuple[None, None]:
-    """A project that the repository around it ignores is not in git."""
     if (checkout := read_checkout(env.root)) is None:
         return None, None
-    tree = read_commit_tree(env.root, checkout.commit, modes=checkout.keeps_modes)
-    return (None, None) if not tree and is_ignored(env.root) else (checkout, tree)
+    return checkout, read_commit_tree(env.root, checkout.commit, modes=checkout.keeps_modes)
 
 
 class SettingsFiles(Struct, frozen=True):

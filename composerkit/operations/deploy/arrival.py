@@ -8,6 +8,7 @@ from itertools import islice
 from composerkit.airflow.rest.parsing import ParseSnapshot
 from composerkit.core.errors import Failure
 from composerkit.operations.common.context import Context
+from composerkit.operations.common.requirements import installed_from
 from composerkit.releases.formats import layout
 from composerkit.releases.formats.codec import Damaged
 from composerkit.releases.formats.manifest import NOTHING, Manifest
@@ -54,7 +55,7 @@ class Arrival:
         in_bundle = {bundled.get(dag.bundle_version or "") for dag in own}
         proof = "bundle" if self._release.number in in_bundle else "source" if shown or not names else None
         covered = ("dags/",) if bundled else ("dags/", layout.DATA)
-        lacking = sorted(name for name in names if not (proof and name.startswith(covered)))
+        lacking = sorted({*self._packages, *(name for name in names if not (proof and name.startswith(covered)))})
         settings = sorted({name for old in self._earlier for name in old.config.changes_to(self._manifest.config)})
         return None if settings or lacking else proof, [*settings, *lacking]
 
@@ -89,6 +90,11 @@ class Arrival:
         if self._was.is_proven and self._was.live == self._release:
             return []
         return [self._base, self._bucket.manifest_before(self._manifest)]
+
+    @cached_property
+    def _packages(self) -> list[str]:
+        """The changed files that workers install from, wherever they lie."""
+        return installed_from(self._bucket.store, self._release.owner, self._manifest.files, self._changed())
 
     def _changed(self) -> set[str]:
         now, others = self._manifest.files, [old.files for old in self._earlier]

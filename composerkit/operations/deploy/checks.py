@@ -72,6 +72,7 @@ def deep_check(
     if isinstance(shipped, Sync):
         prober.scanned[env.root, env.sources] = context.tree.files
     found = prober.probe(env, dict(sorted(files.items())), replace(beside or Neighbours(), pools=pools))
+    # A release with no DAG file at all, as of a library, is verified by the DAGs that Airflow has.
     findings += nothing_checked(env, found) if found.unchecked else []
     findings += silenced(env, found.findings)
     if beside is None:

@@ -14,10 +14,11 @@ from composerkit.airflow.settings import variable_variable
 from composerkit.airflow.venvs.venv import require_posix
 from composerkit.checks.dags.discovery import loaded_files
 from composerkit.checks.dags.inventory import static_dags
-from composerkit.checks.deep.child.rehearsal.names import did_you_mean
+from composerkit.checks.deep.child.rehearsal.names import did_you_mean as task_meant
 from composerkit.checks.deep.launch import lay_out
 from composerkit.core.data.files import scratch_folder
 from composerkit.core.errors import Failure, refuse_errors
+from composerkit.core.findings import did_you_mean
 from composerkit.core.wording import some
 from composerkit.operations.airflow.causes import Causes
 from composerkit.operations.check.venv import target_for, venv_for
@@ -154,7 +155,8 @@ class RunDag(Operation[Plan, Ran]):
             return report.problem and f"Airflow could not run {self._dag}. {report.problem}"
         wanted = self._dag if report.missing == "dag" else self._options.task or ""
         where = "The working tree" if report.missing == "dag" else self._dag
-        near, causes = did_you_mean(wanted, report.known), Causes(self.context)
+        near = did_you_mean(wanted, report.known) if report.missing == "dag" else task_meant(wanted, report.known)
+        causes = Causes(self.context)
         failures = [ImportFailure(file=path, message=text) for path, text in report.import_errors.items()]
         broken = "".join(f"\n{causes.import_text(failure)}" for failure in failures)
         return f"{where} defines no {'DAG' if report.missing == 'dag' else 'task'} {wanted}.{near}{broken}"

@@ -1,5 +1,6 @@
 """Loads two sides under Airflow, and reports what differs in their DAGs."""
 
+import re
 from datetime import UTC, datetime
 from functools import cache
 
@@ -145,9 +146,13 @@ def _newly_broken(before: Probe, after: Probe) -> list[Consequence]:
         for each, _ in new_faults(before.findings, after.findings)
         if each.severity == "error" or each.rule == "sensor-never-meets"
     ]
-    old, said = {(each.rule, each.message) for each in before.findings}, after.stopped_by.values()
+
+    def wherever(finding: Finding) -> tuple[str, str]:
+        return finding.rule, re.sub(r"(?<=\.py)(:\d+)+", "", finding.message)
+
+    old, said = set(map(wherever, before.findings)), after.stopped_by.values()
     for each in after.findings:
-        is_new = each.severity == "error" and (each.rule, each.message) not in old
+        is_new = each.severity == "error" and wherever(each) not in old
         if is_new and not isinstance(each, TaskFinding) and not any(one.location == each.location for one in said):
             new.append(each)
     return [Consequence(each.rule, each.message) for each in new]

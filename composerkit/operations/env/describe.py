@@ -13,7 +13,7 @@ from composerkit.definitions import Environment, Project
 from composerkit.definitions.keys import keys_of
 from composerkit.definitions.reading.nodes import Keys, dotted, relative_name
 from composerkit.definitions.requirements.reader import read_requirements
-from composerkit.definitions.secrets import shown
+from composerkit.definitions.secrets import secret_name, shown
 
 
 class Summary(Struct, frozen=True):
@@ -36,7 +36,7 @@ class Value(Struct, frozen=True):
 
     @property
     def shown(self) -> object:
-        return shown(self.keys[-1], self.actual) if isinstance(self.actual, str) else self.actual
+        return shown(secret_name(self.keys), self.actual) if isinstance(self.actual, str) else self.actual
 
 
 class KeyDifference(Struct, frozen=True):

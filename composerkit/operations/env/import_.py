@@ -13,13 +13,13 @@ from composerkit.definitions import Environment, Project
 from composerkit.definitions.model import Composer
 from composerkit.definitions.project import FOLDER
 from composerkit.definitions.requirements.image import list_text
-from composerkit.definitions.requirements.reader import read_requirements
 from composerkit.operations.env.new import require_usable_name
 from composerkit.platforms.composer.api import ComposerApi
 from composerkit.platforms.composer.commands import preinstalled_packages
 from composerkit.platforms.composer.importing import ImportedKeys, describe, describe_objects
 from composerkit.platforms.composer.live import Json
 from composerkit.platforms.composer.platform import ComposerPlatform, of_live_image
+from composerkit.platforms.composer.resources.maps import Packages
 from composerkit.platforms.composer.resources.pip_conf import PipConf
 from composerkit.resources.airflow.connections import Connections
 from composerkit.resources.airflow.pools import Pools
@@ -72,7 +72,7 @@ def import_environment(
         document = description.document
         if protected or draft.protected:
             document = {"protected": True} | document
-        if live.entries("packages") != read_requirements(inherited).packages:
+        if not Packages(platform).wants_exactly(live.named("packages")):
             text = "".join(f"{package}{rest}\n" for package, rest in sorted(live.entries("packages").items()))
             document["requirements"] = write("requirements", text) if text else None
         left_out, uploaded = [], owners.claimed(PipConf.kind)

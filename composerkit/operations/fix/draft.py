@@ -15,6 +15,7 @@ from composerkit.core.errors import refuse_errors
 from composerkit.core.wording import some
 from composerkit.definitions import Environment
 from composerkit.sources.generated import is_generated
+from composerkit.sources.git.checkout import is_ignored_project
 from composerkit.sources.git.command import git_root
 from composerkit.sources.model import SourceFile, Tree
 from composerkit.sources.scan import scan
@@ -34,6 +35,7 @@ class Draft:
 
     def __init__(self, root: Path, peers: Sequence[Environment], *, ahead: bool) -> None:
         self.root, self.peers, self._ahead = root.resolve(), peers, ahead
+        self._is_ignored = is_ignored_project(self.root)  # then that says nothing of a file
         self.files: dict[str, EditedFile] = {}
         self.warnings: list[str] = []
         self._too_old: dict[str, set[str]] = {}  # by environment: the edited files that it cannot run
@@ -76,7 +78,7 @@ class Draft:
             self.warnings.append(f"{path} needs edits, and lies outside the project or in a submodule. Edit it there.")
             return None
         name = real.relative_to(self.root).as_posix()
-        if built or is_generated(self.root, name):
+        if (built and not self._is_ignored) or is_generated(self.root, name):
             self.warnings.append(f"{name} needs edits, and is generated. Edit what it is made from.")
             return None
         return name

@@ -5,6 +5,7 @@ from msgspec import Struct
 from composerkit.catalog import Target
 from composerkit.checks.definitions import silenced
 from composerkit.checks.definitions.packages import check_packages
+from composerkit.checks.diff.outcomes import new_faults
 from composerkit.core.data.files import scratch_folder
 from composerkit.core.errors import Failure, Refusal
 from composerkit.core.findings import Finding, has_errors, in_order
@@ -59,7 +60,7 @@ class FixForUpgrade(Fix[FixedForUpgrade]):
 
     def apply(self, plan: FixPlan) -> FixedForUpgrade:
         before, target = self.context.env, self._target()
-        known = {(each.rule, each.location.file) for each in check_environments([before])[0]}
+        known = check_environments([before])[0]
         # Without a commit, the old side is there only until the first file is written.
         old = None
         if self._deep and not self.context.checkout:
@@ -77,9 +78,11 @@ class FixForUpgrade(Fix[FixedForUpgrade]):
             except Failure as problem:
                 problem.args = (f"The edits are made, but not checked. {problem}",)
                 raise
-            known |= {(each.rule, each.location.file) for each in old.found.findings}
+            known += old.found.findings
             findings += silenced(after, new.found.findings)
-        left = [each for each in findings if each.severity == "error" or _is_news(each, known)]
+        of_tasks = [finding for finding, _ in new_faults(known, findings, reworded=True)]
+        places = {(each.rule, each.location.file) for each in known}
+        left = [each for each in findings if each.severity == "error" or each in of_tasks or _is_news(each, places)]
         return FixedForUpgrade(targets.name_of(target), originals, in_order(left), found, why)
 
     def _target(self) -> Target:

@@ -15,6 +15,7 @@ from composerkit.checks.dags.inventory import read_declarations
 from composerkit.checks.dags.rules.schedules import duplicate_id
 from composerkit.core.findings import Location, did_you_mean
 from composerkit.definitions.model import Environment, Generator
+from composerkit.definitions.reading.layers import project_path
 from composerkit.definitions.reading.nodes import FindingLog, read_text, relative_name
 from composerkit.operations.generate.parameters import Parameters, parameter_sets
 from composerkit.operations.generate.rendering import Template, UnsafeValue, path_template
@@ -63,7 +64,7 @@ def _add(outputs: dict[str, Output], new: Iterator[tuple[str, Output]], report: 
 
 
 def _outputs(generator: Generator, env: Environment, report: FindingLog) -> Iterator[tuple[str, Output]]:
-    source = env.root / generator.template
+    source = project_path(env.root, generator.template)
     name = relative_name(source, env.root)
     sets = parameter_sets(generator, env, report)
     if read_text(source, name, (), generator.location, report) is None:

@@ -10,6 +10,8 @@ from msgspec import Struct
 
 from composerkit.core.findings import Location, did_you_mean
 from composerkit.definitions.model import Environment, Generator
+from composerkit.definitions.project import FOLDER
+from composerkit.definitions.reading.layers import with_slashes
 from composerkit.definitions.reading.nodes import FindingLog, Node, read_text, relative_name
 from composerkit.definitions.reading.value_files import NotJson, parse_json
 from composerkit.definitions.reading.yaml_file import parse_yaml
@@ -40,16 +42,17 @@ def parameter_sets(generator: Generator, env: Environment, report: FindingLog) -
 
 
 def _strays(paths: list[Path], root: Path) -> list[Path]:
-    """The files that git ignores, unless it ignores them all: those are a build step's."""
+    """The files that are kept out of git, unless all of them are: those are a build step's."""
     if len(paths) < 2:
         return []
     with Ignores(str(root.resolve())) as ignores:
-        ignored = [path for path in paths if ignores.ignores(str(path.resolve()))]
+        in_git = ignores.in_git(str(root.resolve() / FOLDER))
+        ignored = [path for path in paths if ignores.keeps_out(str(path), in_git=in_git)]
     return ignored if len(ignored) < len(paths) else []
 
 
 def parameter_files(generator: Generator, root: Path, report: FindingLog) -> list[Path]:
-    written = generator.parameters or ""
+    written = with_slashes(generator.parameters or "")
     path, base = root / written, root / written.partition("*")[0].rpartition("/")[0]
     if path.is_file():
         return [path]

@@ -12,6 +12,7 @@ from composerkit.core.errors import Refusal
 from composerkit.core.wording import some
 from composerkit.operations.common.context import Context
 from composerkit.operations.common.publish import Publish, Published, ReleasePlan
+from composerkit.operations.common.requirements import installed_from
 from composerkit.operations.rollback.restorable import restorable
 from composerkit.releases.drift import drift_of
 from composerkit.releases.formats import layout
@@ -20,7 +21,7 @@ from composerkit.releases.formats.state import Entry, Origin, Owner, UndoStep, c
 from composerkit.releases.history.entries import history, kept_release, manifest_of
 from composerkit.releases.packs.unpacking import read_files, unpack_into
 from composerkit.releases.planning.plan import WantedFiles
-from composerkit.releases.planning.undo import files_before, was_edited
+from composerkit.releases.planning.undo import files_before, same_content, was_edited
 from composerkit.releases.view import Bucket, BucketView
 
 if TYPE_CHECKING:
@@ -199,11 +200,14 @@ class Rollback(Publish):
         )
 
     def _requirement_warnings(self, view: BucketView, files: dict[str, File]) -> tuple[str, ...]:
-        name = layout.requirements_name(self._env.owner)
-        then, live = files.get(name), view.live(self._env.owner).files.get(name)
-        if self._destination.packages or not files or (then and then.content) == (live and live.content):
+        if self._destination.packages or not files:
             return ()
-        warning = f"The restored release had other requirements ({name})."
+        owner, live = self._env.owner, view.live(self._env.owner).files
+        changed = {name for name in files.keys() | live.keys() if not same_content(files.get(name), live.get(name))}
+        name = layout.requirements_name(owner)
+        if not (other := [name] if name in changed else installed_from(self.bucket.store, owner, files, changed)):
+            return ()
+        warning = f"The restored release had other requirements ({some(other)})."
         if not self.context.platform.pulls_releases:
             return (f"{warning} Installed packages stay; a rollback to this release with --packages restores them.",)
         return (f"{warning} Workers need to install them.",)

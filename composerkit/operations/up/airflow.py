@@ -8,7 +8,7 @@ from pathlib import Path
 import psutil
 from msgspec.structs import replace
 
-from composerkit.airflow.settings import LOG_READER, airflow_environ, option_of
+from composerkit.airflow.settings import airflow_environ, log_reader_options, option_of
 from composerkit.airflow.venvs.packages import TOOLKIT_PYTHON, Recipe
 from composerkit.airflow.venvs.venv import Venv, ensure_venv
 from composerkit.checks.deep.settings import dag_environ
@@ -203,10 +203,8 @@ class LocalAirflow(Processes):
 
     def _wiring_of(self, node: str, settings: Mapping[str, str] = {}) -> dict[str, str]:
         folders = airflow_options(self._home.releases(node), self._wiring.major, self._bucket)
-        logs = {
-            "logging": {"logging_config_class": LOG_READER, "remote_logging": "False"},
-            "composerkit": {"logs": str(self._log_place)},
-        }
+        logs = log_reader_options(str(self._log_place))
+        logs["logging"]["remote_logging"] = "False"
         return airflow_environ(folders | logs, {}, {}) | self._wiring.fixed(node, settings)
 
     def _announce(self, **changes: object) -> None:

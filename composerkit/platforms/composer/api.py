@@ -11,7 +11,7 @@ from urllib.parse import quote
 from composerkit.core import retrying
 from composerkit.core.errors import Failure
 from composerkit.core.http import credentials
-from composerkit.core.http.errors import answered, google_error
+from composerkit.core.http.errors import answered, google_error, root_cause
 from composerkit.core.redacting import Redactor
 from composerkit.core.waiting import SYSTEM_CLOCK, Clock
 from composerkit.definitions.model import Composer
@@ -126,7 +126,7 @@ class ComposerApi:
         except GoogleAuthError as problem:
             raise ApiError(str(credentials.login_failure(problem)), transient=retrying.is_transient(problem)) from None
         except requests.RequestException as problem:
-            message = f"The Composer API at {self._endpoint} gave no usable answer: {problem}"
+            message = f"The Composer API at {self._endpoint} gave no usable answer: {root_cause(problem)}"
             raise ApiError(self.redactor.redact(message), transient=retrying.is_transient(problem)) from None
         return answer
 

@@ -2,14 +2,14 @@
 
 import re
 
+from composerkit.core.data.names import IMPORT_ROOTS, REQUIREMENTS
 from composerkit.storage.base import STATE
 
 JOURNAL = f"{STATE}journal/"
 OWNERS = f"{STATE}owners/"
-REQUIREMENTS = "requirements/"
 PLAIN_PACK = ".plain.pack"
 DATA = "data/"
-LIVE = ("dags/", "plugins/", REQUIREMENTS)
+LIVE = (*IMPORT_ROOTS, REQUIREMENTS)
 
 _LAST_NUMBER = 10**12 - 1
 _ENTRY = re.compile(rf"{re.escape(JOURNAL)}([0-9]{{12}})\.json")

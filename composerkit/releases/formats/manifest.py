@@ -8,6 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from composerkit.core.data import versioned
+from composerkit.core.data.settings import assignments
 from composerkit.releases.formats import codec
 from composerkit.releases.formats.layout import PLAIN_PACK
 from composerkit.releases.formats.state import Origin, UndoStep
@@ -74,11 +75,7 @@ class Config(Struct, frozen=True, omit_defaults=True):
 
     def by_keys(self) -> dict[tuple[str, ...], str]:
         """Each value under its keys in a definition."""
-        values: dict[tuple[str, ...], str] = {("env", name): value for name, value in self.env.items()}
-        values |= {("variables", name): value for name, value in self.variables.items()}
-        for section, options in self.overrides.items():
-            values |= {("overrides", section, option): value for option, value in options.items()}
-        return values
+        return dict(assignments(self.overrides, self.env, self.variables))
 
 
 class Undo(Struct, frozen=True, kw_only=True):

@@ -20,7 +20,7 @@ _BRANCHES = ("remotes/*", "heads")
 
 
 def read_checkout(root: Path) -> Checkout | None:
-    """None outside git, and before the first commit."""
+    """None outside git, before the first commit, and for a project that the repository around it ignores."""
     if not in_repository(root):
         return None
     head = Git(root, "log", f"-{ANCESTORS}", *RAW_LOG, "HEAD", "--")
@@ -34,6 +34,8 @@ def read_checkout(root: Path) -> Checkout | None:
     if "not a git repository (or any" in head.complaint:
         return None  # the `.git` that was seen is none, or lies past where git looks
     log = head.output()
+    if is_ignored_project(root):
+        return None
     # The raw form names a commit's parents even where a shallow clone has cut them off.
     commit, *ancestors = dict.fromkeys(re.findall(r"^(?:commit|parent) ([0-9a-f]{40,})", log, re.MULTILINE))
     branch = re.match(r"commit .*HEAD -> (\S+?)(, |\)\n)", log)
@@ -113,6 +115,12 @@ def has_commit(root: Path, commit: str) -> bool:
 def is_ignored(root: Path, name: str | None = None) -> bool:
     """Of the project's folder itself, unless a file in it is named. A tracked file never is."""
     return Git(root, "check-ignore", "-q", "--", name or os.path.realpath(root)).status() == 0
+
+
+def is_ignored_project(root: Path) -> bool:
+    if not in_repository(root) or (root / ".git").exists():
+        return False
+    return is_ignored(root) and not Git(root, "ls-tree", "HEAD").output(0, 128)
 
 
 def tracked(root: Path, paths: Collection[str]) -> set[str]:

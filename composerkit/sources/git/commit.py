@@ -73,9 +73,13 @@ class CommitTree:
         path = self._resolve(file.relative, found)
         if path in self._entries:
             self._compare([SourceFile(file.path, path, file.content, file.executable, file.data)], found, modes=False)
-        # git gives 1 for a file that it does not ignore, and 128 for one outside the repository.
-        elif path and not (may_be_ignored and Git(self._root, "check-ignore", "-q", "--", path).status() != 1):
+        elif path and not (may_be_ignored and self._is_kept_out(path)):
             found.changed.add(path)
+
+    def _is_kept_out(self, path: str) -> bool:
+        """git gives 1 for a file that it does not ignore, and 128 for one that is in no or another repository."""
+        [(folder, paths)] = self._by_repository([path])
+        return Git(self._root / folder, "check-ignore", "-q", "--", paths[path]).status() != 1
 
     def names_in(self, folder: str) -> list[str]:
         return [path for path in self._entries if path.rpartition("/")[0] == folder]

@@ -10,7 +10,7 @@ from composerkit.sources.git.command import HOOK_VARIABLES, Git, git_root, in_re
 
 
 class Ignores(ExitStack):
-    """A context manager. Paths are absolute, and the folders along them are no links."""
+    """A context manager. Paths are absolute and, but for `keeps_out`, the folders along them are no links."""
 
     def __init__(self, root: str) -> None:
         super().__init__()
@@ -27,6 +27,12 @@ class Ignores(ExitStack):
     def ignores(self, path: str) -> bool:
         repository = self._repository(os.path.dirname(path))
         return repository is not None and repository.ignores(path)
+
+    def keeps_out(self, path: str, *, in_git: bool) -> bool:
+        """Ignored, a link to an ignored file, or in no repository while the project is `in_git`."""
+        folder, name = os.path.split(path)
+        paths = (os.path.join(os.path.realpath(folder), name), os.path.realpath(path))
+        return any(self.ignores(each) or (in_git and not self.in_git(each)) for each in paths)
 
     def cleared(self, folder: str) -> Container[str]:
         """Paths that git has or would add, those in this folder among them. It saves asking about each."""

@@ -3,9 +3,11 @@
 import re
 from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
 
+from composerkit.core.redacting import KEY_LABEL
+
 OVERLAP = 4096  # how much of one block to look at again with the next
 
-_HEADER = rb"-----BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----"
+_HEADER = rf"-----BEGIN {KEY_LABEL}(?: BLOCK)?-----".encode()
 # Between the lines of a key: line breaks, their escapes in JSON or code, and the quotes of joined strings.
 _GAP = rb"""(?:\\+[rn]|[\s"'+,\\#]){0,200}+"""
 _FIELDS = rb"(?:(?:Proc-Type|DEK-Info|Version|Comment): [^\r\n\\]{0,200}+" + _GAP + rb"){0,4}+"

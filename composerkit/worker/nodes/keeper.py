@@ -14,7 +14,7 @@ from composerkit.core.errors import Failure
 from composerkit.core.progress import Progress
 from composerkit.worker.poller import Poller, Served
 from composerkit.worker.trees.contents import Contents
-from composerkit.worker.trees.record import TreeRecord
+from composerkit.worker.trees.record import changed_parts
 
 
 class Loaded(Struct, frozen=True, kw_only=True):
@@ -23,10 +23,6 @@ class Loaded(Struct, frozen=True, kw_only=True):
     plugins: str
     packages: Path | None
     settings: dict[str, str]
-
-
-def changed_parts(before: Loaded | TreeRecord, after: Loaded | TreeRecord) -> list[str]:
-    return [part for part in Loaded.__struct_fields__ if getattr(before, part) != getattr(after, part)]
 
 
 class Processes(ABC):

@@ -7,12 +7,13 @@ from pathlib import Path
 from composerkit.core.errors import Failure
 from composerkit.core.progress import Progress
 from composerkit.worker.nodes.component import Component
-from composerkit.worker.nodes.keeper import Keeper, changed_parts
+from composerkit.worker.nodes.keeper import Keeper
 from composerkit.worker.nodes.reports import Reporter
 from composerkit.worker.nodes.turns import Turns
 from composerkit.worker.poller import Poller, Served
 from composerkit.worker.trees.contents import OwnerRelease
 from composerkit.worker.trees.loading import packages_digest, plugins_digest
+from composerkit.worker.trees.record import changed_parts
 from composerkit.worker.trees.tree import ReleaseTree
 
 

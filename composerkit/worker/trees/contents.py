@@ -120,10 +120,11 @@ def _with_owners_held(journal: Journal, state: State, newest: int) -> Iterator[S
 
 def kept_releases(journal: Journal, newest: int) -> list[Release]:
     """Every owner's finished releases up to that number, newest first."""
-    from composerkit.releases.history.entries import read_entries  # not on the path of a poll that succeeds
+    from composerkit.releases.history import entries  # not on the path of a poll that succeeds
 
-    commits = (entry.release for _, entry in read_entries(journal) if entry.kind == "commit")
-    return [release for release in commits if release and release.number <= newest]
+    commits = (entry for _, entry in entries.read_entries(journal) if entry.kind == "commit")
+    kept = entries.release_entries(commits, journal.head().state).values()
+    return [entry.release for entry in kept if entry.release and entry.release.number <= newest]
 
 
 def with_releases(state: State, live: Mapping[str, Release | None]) -> State:

@@ -1,6 +1,6 @@
 """Which releases a worker takes when it cannot take them all. An owner whose release fails waits alone."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from itertools import islice, pairwise
 
 from msgspec import Struct
@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from composerkit.core.errors import Failure
 from composerkit.core.progress import SILENT
 from composerkit.core.redacting import without_credentials
-from composerkit.releases.formats.state import Release, State
+from composerkit.releases.formats.state import Release, State, clean_commits
 from composerkit.releases.journal import Journal
 from composerkit.storage.base import StoreError
 from composerkit.worker.trees.contents import Contents, kept_releases, live_releases, with_releases
@@ -54,7 +54,7 @@ def hold_back(
     trial.admit(served)
     trial.admit({owner: release for owner, release in live.items() if release != served.get(owner)})
     for owner in sorted(live.keys() - trial.taken.keys()):
-        for release in islice(_earlier(journal, live[owner]), _EARLIER_RELEASES):
+        for release in islice(_earlier(journal, live[owner], state.owner(owner).rolled_back), _EARLIER_RELEASES):
             if owner not in trial.taken:
                 trial.admit({owner: release})
     held = {
@@ -105,7 +105,12 @@ class _Trial:
             self.stuck -= releases.keys()
 
 
-def _earlier(journal: Journal, live: Release) -> Iterator[Release]:
-    """Newest first, less those that were rolled back."""
+def _earlier(journal: Journal, live: Release, rolled_back: Collection[str]) -> Iterator[Release]:
+    """Newest first, less those that were rolled back. Behind a rollback, only a commit shows that one was not."""
     own = [release for release in kept_releases(journal, live.number) if release.owner == live.owner]
-    return (release for later, release in pairwise(own) if later.kind != "rollback")
+    is_behind = False
+    for later, release in pairwise(own):
+        is_behind = is_behind or later.kind == "rollback"
+        commits = clean_commits(release.origin)
+        if later.kind != "rollback" and (not is_behind or (commits and commits[0] not in rolled_back)):
+            yield release

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from composerkit.releases.formats import layout
+from composerkit.core.data.names import REQUIREMENTS
 from composerkit.releases.formats.manifest import File
 from composerkit.worker.trees.contents import digest
 
@@ -19,7 +19,7 @@ def packages_digest(tree: Path, files: Mapping[str, File]) -> str:
 
 
 def requirement_lists(files: Mapping[str, File]) -> list[str]:
-    return sorted(name for name in files if name.startswith(layout.REQUIREMENTS))
+    return sorted(name for name in files if name.startswith(REQUIREMENTS))
 
 
 def shipped_packages(tree: Path, files: Mapping[str, File]) -> list[str]:

@@ -12,6 +12,7 @@ from composerkit.core.data.files import write_atomically
 FORMAT = 1  # of every document in a worker's folder
 CURRENT = "current"
 RECORD = "release.json"
+READ_AT_START = ("plugins", "packages", "settings")
 
 Document = TypeVar("Document")
 
@@ -38,6 +39,11 @@ class TreeRecord(Struct, frozen=True, kw_only=True):
     plugins: str = ""
     packages: str = ""
     settings: str = ""
+
+
+def changed_parts(before: object, after: object) -> list[str]:
+    """For two records, or anything else that has these parts."""
+    return [part for part in READ_AT_START if getattr(before, part) != getattr(after, part)]
 
 
 def read_record(tree: Path) -> TreeRecord | None:

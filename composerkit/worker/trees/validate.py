@@ -3,13 +3,13 @@
 from collections.abc import Iterable
 from itertools import islice
 
-from composerkit.core.data.names import folders_in, is_plain
+from composerkit.core.data.names import REQUIREMENTS, SOURCE_FOLDERS, folders_in, is_plain
 from composerkit.core.errors import Failure
 from composerkit.releases.formats import layout
 from composerkit.releases.formats.manifest import File
 from composerkit.worker.trees.contents import Contents
 
-TOP_FOLDERS = tuple(prefix.rstrip("/") for prefix in (*layout.LIVE, layout.DATA))
+TOP_FOLDERS = (*SOURCE_FOLDERS, REQUIREMENTS.rstrip("/"))
 LARGEST_TREE = 10 << 30
 MOST_ENTRIES = 500_000  # files and folders
 

@@ -133,3 +133,20 @@ def test_status_does_not_take_a_lost_historys_release_for_the_live_one_of_its_nu
     said = NodeReport(name="old", state="running", serves=numbers, manifests=manifests, runs=numbers)
     Reporter(open_store(str(project.bucket)), said).update()
     assert "does not have the live release" in project.run("status", "local").stdout
+
+
+@pytest.mark.parametrize("top", ["dags", "data"])
+def test_a_dag_file_does_not_speak_for_a_package_that_ships_beside_it(project, airflow, top):  # noqa: F811
+    base = "owner: analytics\nrequirements: r.txt\nsources: [{from: dags, to: dags}, {from: data, to: data}]"
+    wheel, store = f"{top}/tool-1-py3-none-any.whl", open_store(str(project.bucket))
+    project.write({"environments/base.yaml": base, "r.txt": f"./{wheel}", wheel: "1", "data/x": ""}).run(
+        "sync", "local"
+    )
+    numbers, manifests = {"analytics": 2}, {"analytics": Journal(store).head().state.owner("analytics").live.manifest}
+    node = Reporter(store, NodeReport(name="n", state="running", serves=numbers, runs=numbers, manifests=manifests))
+    node.update()
+    assert deploy(project)["result"] == "live"
+    node.withdraw()
+    result = deploy(project.write({wheel: "2", "dags/b.py": dag("b", "@hourly")}))
+    assert (result["result"], wheel in result["airflow"]["unproven"]) == ("unverified", True)
+    assert f"other requirements ({wheel})" in project.run("rollback", "local", "--dry-run").output

@@ -234,3 +234,5 @@ def test_an_upgrade_tells_a_tasks_faults_apart_by_their_cause():
         return TaskFinding("error", "template-error", cause, Location("dags/a.py", 3), affects)
 
     assert new_since([fault("one", "t", "u")], [fault("one", "t"), fault("two", "t")]) == [fault("two", "t")]
+    assert new_since([fault("one", "t")], [fault("in other words", "t")]) == []
+    assert new_since([fault("one", "t")], [fault("in other words", "t"), fault("two", "t")]) == [fault("two", "t")]

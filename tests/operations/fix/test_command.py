@@ -4,6 +4,7 @@ import pytest
 
 from composerkit.definitions import Project
 from composerkit.sources.generated import header
+from composerkit.sources.git.checkout import read_checkout
 from tests.operations.fix.support import FIX, ON_2, both, dag, fixed
 from tests.support.project import ProjectFolder
 
@@ -170,6 +171,14 @@ def test_an_edit_that_git_was_told_to_hide_is_uncommitted_too(project):
     project.commit({"environments/base.yaml": ON_2, "dags/a.py": OLD})
     project.git("update-index", "--assume-unchanged", "dags/a.py")
     assert "not committed" in project.write({"dags/a.py": OLD + "# mine\n"}).run(*FIX, exit_code=3).stderr
+
+
+def test_a_project_that_the_repository_around_it_ignores_is_outside_git(project):
+    outer = ProjectFolder(project.root.parent)
+    outer.commit({".gitignore": f"{project.root.name}/"})
+    project.write({"environments/base.yaml": ON_3, "dags/a.py": OLD}).run("check", "--fix")
+    assert text_of(project, "dags/a.py") != OLD
+    assert read_checkout(project.root) is None
 
 
 def test_outside_git_the_originals_are_kept_and_a_link_and_a_mode_stay(project):

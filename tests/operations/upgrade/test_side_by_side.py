@@ -60,6 +60,15 @@ def test_a_change_that_begins_just_before_the_new_environment_gets_its_overrides
     assert world.fake.entries("dev-af3", "overrides")[PAUSED_AT_CREATION] == "True"
 
 
+def test_the_files_come_along_also_where_the_definition_names_the_bucket(world, team):
+    team.start_on(world, NEW).write(
+        {"environments/dev.yaml": f"{team.text()}\nbucket: gs://{world.fake.bucket_of('dev')}"}
+    )
+    team.write({"dags/sales.py": "x = 1\n"}).run("sync", "dev")
+    team.upgrade("3.3")
+    assert world.fake.buckets.contents(world.fake.bucket_of("dev-af3"), "dags/sales.py")
+
+
 def test_a_retried_job_writes_the_new_definition_again(world, team):
     team.start_on(world, NEW)
     world.airflows["dev-af3"].stuck = {"sales"}

@@ -180,3 +180,9 @@ def test_a_promotion_takes_the_settings_of_the_releases_commit(protected, comman
     refusal(protected, *command)
     protected.run(*command, "--yes", "--allow-dirty")
     assert origin(protected)["dirty"]
+
+
+def test_an_untracked_file_of_values_in_a_submodule_is_uncommitted(protected):
+    add_submodule(protected)
+    protected.commit({"environments/base.yaml": "owner: analytics\nenv_file: dags/common/values.env"})
+    assert "values.env" in refusal(protected.write({"dags/common/values.env": "MODE=uncommitted"}))

@@ -99,3 +99,14 @@ def test_a_bundle_holds_back_one_owner_and_another_node_finds_that_version(proje
     processor.refresh()
     node.fetch(processor.latest)
     assert files_in(node.path_of(processor.latest)) == {"dags/a.sql": "a3", "dags/b.sql": "b1"}
+
+
+@pytest.mark.parametrize("in_git", [True, False])
+def test_a_fresh_worker_takes_no_release_that_a_rollback_went_past(project, other, worker, in_git):
+    deploy(project, {"dags/a.sql": "a1"})
+    for files in (NEEDS_TOKEN | {"dags/b.sql": "1"}, {"environments/base.yaml": "owner: billing"}, {"dags/b.sql": "3"}):
+        (other.commit if in_git else other.write)(files)
+        deploy(other)
+    other.run("rollback", "local", 2, "--yes")
+    worker.pull(exit_code=1)
+    assert worker.files == {"dags/a.sql": "a1"}

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from composerkit.airflow.settings import composer_environ, option_value, variable_variable
+from composerkit.catalog.restrictions import reserved_variables
 from composerkit.checks.analysis.lookups import Read, template_reads
 from composerkit.checks.analysis.parsing import parse
 from composerkit.checks.dags.discovery import TEMPLATE_ENDINGS
@@ -32,9 +33,7 @@ def variable_findings(program: Program, env: Environment, peers: Sequence[Enviro
     for name, read in _reads(program):
         if _declares(env, read):
             continue
-        having = tuple(
-            peer.name for peer in peers if read.key in getattr(peer, read.section) or _from_composer(peer, read)
-        )
+        having = tuple(peer.name for peer in peers if _sets(peer, read))
         from_a_backend = read.section == "variables" and option_value(env, "secrets", "backend")
         if having or (read.raises and not from_a_backend):
             lacking = tuple(peer.name for peer in peers if peer.sources == env.sources and not _declares(peer, read))
@@ -55,7 +54,9 @@ def variable_findings(program: Program, env: Environment, peers: Sequence[Enviro
         elsewhere = ", name it under `stand_ins:` if a secrets backend holds it" if section == "variables" else ""
         advice = f"Declare it under `{section}:`{elsewhere}, or give a default."
         for key, where in reads.items():
-            message = f"The {kind} `{key}` is read with no default, and is {state}. {advice}"
+            is_reserved = section == "env" and env.follows_composer and key in reserved_variables(None)
+            way = "Composer reserves that name, so read another one or give a default." if is_reserved else advice
+            message = f"The {kind} `{key}` is read with no default, and is {state}. {way}"
             yield warning("missing-variable", message, where)
 
 
@@ -75,15 +76,17 @@ def _templates(program: Program) -> list[str]:
     return [name for name in names if name.rpartition("/")[2] in named]
 
 
-def _from_composer(env: Environment, read: Read) -> bool:
-    """An environment that names no version may stand for Composer."""
-    return read.section == "env" and read.key in _SET_BY_COMPOSER and (env.follows_composer or not env.airflow)
+def _sets(env: Environment, read: Read) -> bool:
+    if read.section == "variables":
+        return (
+            read.key in env.variables or read.key in env.stand_ins.variables or variable_variable(read.key) in env.env
+        )
+    may_be_composer = env.follows_composer or not env.airflow
+    return read.key in env.env or (may_be_composer and read.key in _SET_BY_COMPOSER)
 
 
 def _declares(env: Environment, read: Read) -> bool:
-    if read.section == "env":
-        return read.key in env.env or _from_composer(env, read) or bool(_SET_BY_THE_PLATFORM.fullmatch(read.key))
-    return read.key in env.variables or read.key in env.stand_ins.variables or variable_variable(read.key) in env.env
+    return _sets(env, read) or (read.section == "env" and bool(_SET_BY_THE_PLATFORM.fullmatch(read.key)))
 
 
 def place_findings(program: Program, env: Environment, peers: Sequence[Environment]) -> Iterator[Finding]:

@@ -12,7 +12,8 @@ from composerkit.checks.analysis.names import Names, is_airflow, keyword, statem
 from composerkit.checks.analysis.scopes import MODULE, Usage
 from composerkit.core.findings import Finding, Location, error, warning
 
-_NOW = re.compile(r"(?:datetime|pendulum|airflow)\.(?:.*\.)?(?:now|utcnow|today|yesterday|days_ago)")
+CLOCK_CALLS = "now|utcnow|today|yesterday|days_ago"
+_NOW = re.compile(rf"(?:datetime|pendulum|airflow)\.(?:.*\.)?(?:{CLOCK_CALLS})")
 _CREATES = re.compile(r"airflow\..*\.(\w+?)Create(?:Cluster|JobFlow)Operator")
 _DELETES = re.compile(r"airflow\..*\.(\w+?)(?:DeleteCluster|TerminateJobFlow)Operator")
 _DEBUGGER = re.compile(r"\.breakpoint|(?:i?pdb|pudb)\.set_trace")

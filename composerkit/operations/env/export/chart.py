@@ -7,12 +7,19 @@ from typing import Literal
 import yaml
 from msgspec import Struct
 
-from composerkit.airflow.settings import LOG_READER, PASSWORD_OR_SESSION, airflow_environ, option_variable
+from composerkit.airflow.settings import (
+    PASSWORD_OR_SESSION,
+    airflow_environ,
+    log_reader_options,
+    option_value,
+    option_variable,
+)
 from composerkit.airflow.venvs.packages import TOOLKIT_PYTHON
 from composerkit.catalog import Target
 from composerkit.catalog.files import version_of
 from composerkit.definitions import Environment
 from composerkit.definitions.references import REFERENCE
+from composerkit.logs.templates import TEMPLATE_OPTION
 from composerkit.scaffold.files import rendered
 from composerkit.scaffold.pipeline import own_git_url
 from composerkit.worker.airflow_options import airflow_options
@@ -84,8 +91,7 @@ class Chart(Struct, frozen=True, kw_only=True):
     def _environ(self) -> dict[str, str]:
         """The definition's own settings are not here: they come with each release."""
         options = airflow_options(Path(_RELEASES), self.major, self.bucket)
-        options["logging"] = {"logging_config_class": LOG_READER}
-        options["composerkit"] = {"logs": self.logs}
+        options |= log_reader_options(self.logs)
         if self.major >= 3:
             options["dag_processor"]["refresh_interval"] = "10"
             # With the defaults, a slow restart of the API server kills a task or loses its result.
@@ -146,8 +152,8 @@ class Chart(Struct, frozen=True, kw_only=True):
             "command": [*_TOOLKIT, "logs", "ship", _as_text(self.logs), _LOGS, "--follow", "--releases", _RELEASES],
             "volumeMounts": [{"name": "logs", "mountPath": _LOGS}, {"name": "composerkit", "mountPath": _VOLUME}],
         }
-        name = option_variable("logging", "log_filename_template")
-        if template := airflow_environ(self.env.overrides, self.env.env, {}).get(name):
+        name = option_variable(*TEMPLATE_OPTION)
+        if template := option_value(self.env, *TEMPLATE_OPTION):
             shipper["env"] = [{"name": name, "value": _as_text(template)}]
         return shipper
 

@@ -31,7 +31,7 @@ from composerkit.platforms.composer.platform import ComposerPlatform
 from composerkit.platforms.composer.resources.block import Block
 from composerkit.platforms.composer.resources.maps import Labels, flat_overrides
 from composerkit.releases.upgrade_record import Successor, UpgradeRecord
-from composerkit.scaffold.environment import NewEnvironment
+from composerkit.scaffold.environment import NOT_COPIED, NewEnvironment
 
 # Where Google had begun to load Airflow 2's snapshots into Airflow 3 on 2026-08-26. The other regions follow.
 _FIRST_REGIONS = ("europe-north1", "europe-west3", "us-east1", "us-west2")
@@ -257,7 +257,8 @@ def _definition(old: ComposerPlatform, name: str, current: Target, to: Target) -
     if name not in project.names:
         require_usable_name(name)
         composer = replace(old.composer, name=_composer_name(old, current, to))
-        return replace(running(env, to), name=name, composer=composer, origins=env.origins | {(): env.where()})
+        copy = replace(running(env, to), name=name, composer=composer, origins=env.origins | {(): env.where()})
+        return replace(copy, **dict.fromkeys(NOT_COPIED))
     new = project.load(name)
     if new.composer is None or new.destination == env.destination or new.owner != env.owner:
         raise Refusal(f"`{name}` must define a Composer environment of its own. Choose another name with --as NAME.")

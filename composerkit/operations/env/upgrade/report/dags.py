@@ -88,7 +88,7 @@ def read_deployed(env: Environment, bucket: Bucket, scratch: Path) -> Deployed:
 
 def new_since(before: Collection[Finding], after: Collection[Finding]) -> list[Finding]:
     """For the same files under two Airflows, where the place of a file's fault holds and the wording may not."""
-    of_tasks = {finding for finding, _ in new_faults(before, after)}
+    of_tasks = {finding for finding, _ in new_faults(before, after, reworded=True)}
     known = {(finding.rule, finding.location) for finding in before}
     return [
         finding
