@@ -1,7 +1,7 @@
-"""The Variables, pools and connections of `up`, written over REST by the resources that write production's."""
+"""The Variables, pools and connections of `up`, compared and written by the same resources as production's."""
 
-import json
 from collections.abc import Callable, Collection, Mapping
+from functools import partial
 
 from composerkit.airflow.settings import GOOGLE_CONNECTION, GOOGLE_WITHOUT_KEY
 from composerkit.core.errors import Refusal
@@ -11,9 +11,11 @@ from composerkit.definitions import Environment
 from composerkit.definitions.references import resolve
 from composerkit.platforms import platform_for
 from composerkit.platforms.local.database.schema import Schema
+from composerkit.releases.formats.state import State
 from composerkit.resources.airflow.connections import Connections, filled_connection
 from composerkit.resources.airflow.pools import Pools
 from composerkit.resources.airflow.variables import Variables
+from composerkit.resources.model import Owners
 
 
 class AirflowObjects:
@@ -34,18 +36,18 @@ class AirflowObjects:
             self._connections(env), stand_ins.connections, had.connections, airflow.connection_ids
         )
         variables = _with_stand_ins(variables, stand_ins.variables, had.variables, airflow.variables)
+        variables = self._usable("Variable", variables, lambda _, written: resolve(written))
+        connections = self._usable("connection", connections, partial(filled_connection, env))
         is_new = False
-        for resource, values in (
-            (Variables(host), self._filled("Variable", variables, lambda name: resolve(variables[name]))),
-            (Pools(host), Pools(host).declared()),
-            (Connections(host), self._filled("connection", connections, lambda name: _fields(env, name, connections))),
-        ):
-            before: tuple[str, ...] = getattr(had, resource.kind)
-            changes = {**dict.fromkeys(before), **values}
-            is_new |= len(changes) > len(before)
-            schema.record(**{resource.kind: tuple(changes)})  # first, so that a crash leaves none unaccounted for
-            resource.write(changes, "")
-            schema.record(**{resource.kind: tuple(values)})
+        for resource in Variables(host, variables), Pools(host), Connections(host, connections):
+            kind, names = resource.kind, tuple(resource.wanted)
+            before: tuple[str, ...] = getattr(had, kind)
+            is_new |= not set(names) <= set(before)
+            schema.record(**{kind: tuple({*before, *names})})  # first, so that a crash leaves none unaccounted for
+            owners = Owners(Owners(State(), env.owner).with_claims({kind: before}), env.owner)
+            for step in resource.difference(owners).ordered_steps:
+                resource.apply(step, "")
+            schema.record(**{kind: names})
         if env.image and not had.had_google_connection:  # once, so that people can edit, replace or delete it
             if GOOGLE_CONNECTION not in airflow.connection_ids():
                 Connections(host).write({GOOGLE_CONNECTION: GOOGLE_WITHOUT_KEY}, "")
@@ -61,18 +63,17 @@ class AirflowObjects:
             )
         return env.connections if self._with_connections else {}
 
-    def _filled(self, noun: str, names: Collection[str], value_of: Callable[[str], str]) -> dict[str, str]:
-        values = {}
-        for name in names:
+    def _usable(self, noun: str, written: Mapping[str, str], fill: Callable[[str, str], object]) -> dict[str, str]:
+        """Those whose references this machine can fill in."""
+        usable = {}
+        for name, value in written.items():
             try:
-                values[name] = value_of(name)
+                fill(name, value)
             except Refusal as problem:
                 self._progress.warn(f"The {noun} {name} is left out: {problem}")
-        return values
-
-
-def _fields(env: Environment, name: str, connections: Mapping[str, str]) -> str:
-    return json.dumps(filled_connection(env, name, connections[name]))
+            else:
+                usable[name] = value
+        return usable
 
 
 def _with_stand_ins(

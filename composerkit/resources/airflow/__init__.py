@@ -1,1 +1,1 @@
-"""The kinds of setting that any Airflow takes over REST. A module here is all that a new one needs."""
+"""The kinds of setting that any Airflow takes over REST. `up` has a list of its own, for its stand-ins."""
