@@ -43,9 +43,12 @@ class Cause(Struct, frozen=True):
 
 def cause_among(entries: Sequence[tuple[str, str]], names: Collection[str] = ()) -> Cause | None:
     """For a log's entries, each a severity and a text. Some may be of handled exceptions, or a callback's."""
-    fatal = [text for _, text in entries if _TASK_FAILED in text.partition("\n")[0]]
+    fatal = [at for at, (_, text) in enumerate(entries) if _TASK_FAILED in text.partition("\n")[0]]
+    if fatal:  # under a heading of an unknown form, the traceback is an entry of its own
+        texts = [text for _, text in entries[fatal[-1] : fatal[-1] + 2]]
+        return _cause_in(next(filter(_FRAME.search, texts), texts[0]), names)
     errors = [text for severity, text in entries if severity in ("ERROR", "CRITICAL")]
-    chosen = fatal or errors or [text for severity, text in entries if severity == "DEFAULT" and _FRAME.search(text)]
+    chosen = errors or [text for severity, text in entries if severity == "DEFAULT" and _FRAME.search(text)]
     return _cause_in(chosen[-1], names) if chosen else None
 
 

@@ -18,7 +18,6 @@ from composerkit.definitions.reading.yaml_file import only_blocks, parse_yaml
 FOLDER = "environments"
 BASE = "base"
 
-_OWNER_KEY = rb"""(?:\A|[\n{,])(?:\xef\xbb\xbf|\xff\xfe|\xfe\xff)?["']?owner["']?\s*:"""
 _VITAL = ("owner", "bucket", "composer", "protected")
 _BUCKET_KEYS = (*_VITAL, "retention", "logging", "airflow_url")
 
@@ -66,9 +65,14 @@ class Project:
         return found
 
     def names_an_owner(self) -> bool:
-        """Other tools have a folder of the same name. It goes by the text, so that no slip hides a project."""
-        paths = (path for paths in self.files().values() for path in paths if path.is_file())
-        return any(re.search(_OWNER_KEY, path.read_bytes().replace(b"\0", b"")) for path in paths)
+        """Other tools have a folder of the same name. A slip must not hide a project, so then the text decides."""
+
+        def names_one(path: Path) -> bool:
+            if top := self._parse([path], FindingLog(), salvage=False):
+                return "owner" in top.entries
+            return path.is_file() and re.search(rb"\bowner\W*:", path.read_bytes().replace(b"\0", b"")) is not None
+
+        return any(names_one(path) for paths in self.files().values() for path in paths)
 
     def read(self, name: str) -> tuple[Environment | None, list[Finding]]:
         """As much of the environment as is sound, with all findings. None if a file cannot be parsed."""

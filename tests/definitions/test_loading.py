@@ -227,7 +227,14 @@ def test_any_structure_reaches_airflow_as_the_same_json(value):
 
 
 @pytest.mark.parametrize(
-    ("text", "is_ours"), [("code_owner: x", False), ("owner: x", True), ("\ufeffowner: x\n airflow: 3.3.1", True)]
+    ("text", "is_ours"),
+    [
+        ("code_owner: x", False),
+        ("labels: {owner: x}", False),
+        ('{\n  "a": 1,\n  "owner": "x"\n}', True),
+        ("owner: x", True),
+        ("\ufeffowner: x\n airflow: 3.3.1", True),
+    ],
 )
 def test_an_inner_folder_of_definitions_is_a_project_if_it_names_an_owner(project, text, is_ours):
     inner = project.write({"infra/environments/test.yaml": text}).root / "infra"

@@ -88,6 +88,11 @@ def test_status_shows_the_line_of_an_import_error(project, airflow):
             '2026-01-01 00:00:00,42,x\n\n  File "/opt/dags/current/dags/a.py", line 9, in f\nKeyError: 1',
             Cause("KeyError: 1", Frame("dags/a.py", 9, "f", None)),
         ),
+        (
+            "[2027-01-02, 10:00:00 UTC] ERROR - Task failed with exception\nTraceback (most recent call last):\n"
+            '  File "/x/dags/a.py", line 9, in f\nKeyError: 1',
+            Cause("KeyError: 1", Frame("dags/a.py", 9, "f", None)),
+        ),
         ("[2027-01-02T10:00:00.000+0000] {job.py:1} ERROR - Received SIGTERM", Cause("Received SIGTERM")),
         ('2027-01-02T10:00:00Z [warning] Handled\n  File "/x/dags/a.py", line 3, in f\nKeyError: 1', None),
     ],

@@ -59,7 +59,7 @@ def convert_keys(
             continue
         if key not in known:
             hint = did_you_mean(key, known) or f" The keys here are {', '.join(known)}."
-            name = dotted((*keys, shown_key(key).partition(" ")[0]))  # the rest may be a value
+            name = dotted((*keys, re.sub(r"\s.*", " ...", shown_key(key), flags=re.DOTALL)))  # the rest may be a value
             report.error((*keys, key), "unknown-key", f"`{name}` is not a key.{hint}", item.location)
         elif (value := convert(item, known[key].kind, (*keys, key), report)) is not None:
             found[key] = value

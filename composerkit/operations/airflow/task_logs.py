@@ -10,6 +10,7 @@ from composerkit.airflow.rest.client import AirflowApi
 from composerkit.airflow.rest.connection import Missing
 from composerkit.airflow.rest.records import REQUESTS_AT_ONCE, Json, TaskInstance
 from composerkit.airflow.rest.runs import recent_runs
+from composerkit.airflow.tracebacks import take_traceback
 from composerkit.core.threads import run_all
 from composerkit.core.wording import without_colours
 from composerkit.logs.paths import TASK_LOG
@@ -65,4 +66,6 @@ def _as_in_the_file(entry: Json | str) -> str:
     """Airflow's own notes have no time. They say where the log is from, or why it cannot be had."""
     if isinstance(entry, str):
         return entry
-    return json.dumps({"level": "info"} | entry) if entry.get("timestamp") else str(entry.get("event", ""))
+    if entry.get("timestamp"):
+        return json.dumps({"level": "info"} | entry)
+    return f"{entry.get('event', '')}{take_traceback(entry)}"

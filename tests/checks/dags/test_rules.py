@@ -104,6 +104,15 @@ def test_only_composer_sets_its_variables(project, base, found):
     assert rules(findings_of(project, {"dags/a.py": IMPORTS + 'os.environ["GCS_BUCKET"]'}, base)) == found
 
 
+def test_a_stand_in_may_stand_for_what_another_environments_backend_holds(project):
+    files = {
+        "dags/a.py": IMPORTS + 'def t(): V.get("key")',
+        "environments/local.yaml": "bucket: ./b\nstand_ins: {variables: {key: x}}",
+        "environments/prod.yaml": "bucket: gs://acme\noverrides: {secrets-backend: a.B}",
+    }
+    assert findings_of(project, files) == []
+
+
 def test_an_option_counts_also_as_a_variable(project):
     files = {"dags/a.py": dag(), "dags/a_old.py": dag(), "dags/.airflowignore": "*_old.py"}
     assert findings_of(project, files, "airflow: 2.11.2\nenv: {AIRFLOW__CORE__DAG_IGNORE_FILE_SYNTAX: glob}") == []

@@ -78,15 +78,15 @@ def _templates(program: Program) -> list[str]:
 
 def _sets(env: Environment, read: Read) -> bool:
     if read.section == "variables":
-        return (
-            read.key in env.variables or read.key in env.stand_ins.variables or variable_variable(read.key) in env.env
-        )
+        return read.key in env.variables or variable_variable(read.key) in env.env
     may_be_composer = env.follows_composer or not env.airflow
     return read.key in env.env or (may_be_composer and read.key in _SET_BY_COMPOSER)
 
 
 def _declares(env: Environment, read: Read) -> bool:
-    return _sets(env, read) or (read.section == "env" and bool(_SET_BY_THE_PLATFORM.fullmatch(read.key)))
+    if read.section == "variables":
+        return _sets(env, read) or read.key in env.stand_ins.variables
+    return _sets(env, read) or bool(_SET_BY_THE_PLATFORM.fullmatch(read.key))
 
 
 def place_findings(program: Program, env: Environment, peers: Sequence[Environment]) -> Iterator[Finding]:
