@@ -11,7 +11,7 @@ import jinja2
 
 from composerkit.scaffold.files import TEMPLATES, quoted, rendered, yaml_text
 from composerkit.sources.ci import System
-from composerkit.sources.git.checkout import remote_of
+from composerkit.sources.git.checkout import https_remote
 from composerkit.sources.git.command import git_root, repository_prefix
 
 Choice = System | Literal["none"]
@@ -100,12 +100,12 @@ class Pipeline:
         jinja.filters["text"] = lambda text: quoted(escape(text))
         template = jinja.from_string((TEMPLATES / "pipelines" / f"{system}.yml.jinja").read_text(encoding="utf-8"))
         return template.render(
-            build=build, url=self._url or "", folder=self._folder, stages=self._stages, repository=self._repository()
+            build=build,
+            url=self._url or "",
+            folder=self._folder,
+            stages=self._stages,
+            repository=https_remote(self._root) or "",
         )
-
-    def _repository(self) -> str:
-        name = remote_of(self._root)
-        return f"https://{name}.git" if name else ""
 
 
 def _no_variables(text: str) -> str:

@@ -1,7 +1,7 @@
 import pytest
 
 from composerkit.core.errors import Failure
-from composerkit.sources.git.checkout import is_ancestor, read_checkout, remote_name
+from composerkit.sources.git.checkout import https_remote, is_ancestor, read_checkout, remote_name
 
 
 def clone(project, folder, *options):
@@ -110,3 +110,17 @@ def test_ancestry_in_a_shallow_clone(project, tmp_path):
     assert is_ancestor(folder, commits[2], commits[3]) is True
     assert is_ancestor(folder, commits[3], commits[2]) is False
     assert is_ancestor(folder, commits[0], commits[3]) is None
+
+
+@pytest.mark.parametrize(
+    ("remote", "address"),
+    [
+        ("https://me:secret@git.example.org:8443/Team/Repo.git?token=x", "https://git.example.org:8443/Team/Repo.git"),
+        ("git@git.example.org:team/repo", "https://git.example.org/team/repo.git"),
+        ("../elsewhere", None),
+    ],
+)
+def test_a_job_fetches_from_the_remotes_address_without_credentials(project, remote, address):
+    project.git("init", "-q")
+    project.git("remote", "add", "upstream", remote)
+    assert https_remote(project.root) == address

@@ -6,6 +6,7 @@ from composerkit.airflow.settings import is_true, option_value
 from composerkit.catalog.files import Version
 from composerkit.checks.dags.ignore import Dialect, IgnoreFiles
 from composerkit.definitions.model import Environment
+from composerkit.definitions.references import resolve, unset_in
 from composerkit.sources.model import SourceFile
 
 Files = Mapping[str, SourceFile]
@@ -18,13 +19,19 @@ def airflow_version(env: Environment) -> Version | None:
     return env.target.airflow if env.target else None
 
 
-def switch(env: Environment, section: str, key: str, *, default: bool) -> bool:
+def known_option(env: Environment, section: str, key: str) -> str | None:
+    """With its references filled in. None also if this machine cannot do that."""
     value = option_value(env, section, key)
+    return None if value is None or unset_in(value) else resolve(value)
+
+
+def switch(env: Environment, section: str, key: str, *, default: bool) -> bool:
+    value = known_option(env, section, key)
     return default if value is None else is_true(value)
 
 
 def dialect_of(env: Environment, airflow: Version) -> Dialect:
-    syntax = option_value(env, "core", "dag_ignore_file_syntax") or ("regexp" if airflow < (3,) else "glob")
+    syntax = known_option(env, "core", "dag_ignore_file_syntax") or ("regexp" if airflow < (3,) else "glob")
     return Dialect("glob" if syntax == "glob" else "regexp", airflow)
 
 

@@ -35,7 +35,7 @@ def silenced(env: Environment, findings: Iterable[Finding]) -> list[Finding]:
         if not number or number > len(lines := lines_of(file)):
             return False
         above = lines[number - 2].lstrip() if number > 1 else ""
-        nearby = lines[number - 1] + (above if above.startswith("#") else "")
+        nearby = lines[number - 1] + (above if above.startswith(("#", "--")) else "")
         return finding.rule in names_in_comments(nearby)
 
     def may_be_silenced(finding: Finding) -> bool:

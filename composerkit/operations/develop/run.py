@@ -116,7 +116,7 @@ class RunDag(Operation[Plan, Ran]):
             lay_out(files, tree)
             settings = task_settings(env, env.connections, placeholders=False)
             environ = new_airflow(env, venv, settings, scratch, tree, context.progress)
-            fixed = {*in_environment(env, env.variables), *env.stand_ins.variables}
+            fixed = {*in_environment(env, env.variables), *env.stand_ins.variables, *settings.stored}
             job = {
                 "dag": self._dag,
                 **msgspec.to_builtins(options),

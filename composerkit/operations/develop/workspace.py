@@ -8,13 +8,21 @@ import sqlite3
 import subprocess
 import tempfile
 from collections.abc import Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
-from composerkit.airflow.settings import QUIET_START, airflow_environ, folder_environ, option_variable
+from composerkit.airflow.connections import BadConnection, connection_fields
+from composerkit.airflow.losses import losses
+from composerkit.airflow.settings import (
+    QUIET_START,
+    airflow_environ,
+    connection_variable,
+    folder_environ,
+    option_variable,
+)
 from composerkit.airflow.venvs.venv import Venv
 from composerkit.checks.dags.discovery import Files
 from composerkit.checks.deep.child import bucket_mount
@@ -34,14 +42,24 @@ _DATABASE = option_variable("database", "sql_alchemy_conn")
 class Settings(Struct, frozen=True):
     values: dict[str, str]  # they hold secrets
     unset: list[str]  # the references that this machine cannot fill in
+    stored: dict[str, str]  # the Variables that no environment variable can carry
 
 
 def task_settings(env: Environment, connections: Mapping[str, str], *, placeholders: bool) -> Settings:
     """Those of `up`, with these of the definition's connections."""
     applied = as_applied(replace(env, connections=dict(connections)), rehearsal=rehearsal_of(env) is not env)
-    wanted = dag_environ(applied, runs_tasks=True)
-    unset = {name for value in wanted.values() for name in unset_in(value)}
-    return Settings(filled(wanted, placeholders=placeholders), sorted(unset))
+    variables = applied.variables | applied.stand_ins.variables
+    lost = {loss.keys[-1] for loss in losses({}, {}, variables) if loss.cause != "name"}
+    carried = {key: value for key, value in variables.items() if key not in lost}
+    stand_ins = replace(applied.stand_ins, variables={})
+    wanted = dag_environ(replace(applied, variables=carried, stand_ins=stand_ins), runs_tasks=True)
+    stored = {key: variables[key] for key in lost}
+    unset = {name for value in (*wanted.values(), *stored.values()) for name in unset_in(value)}
+    values = filled(wanted, placeholders=placeholders)
+    for name in values.keys() & map(connection_variable, {*connections, *stand_ins.connections}):
+        with suppress(BadConnection):  # as they are stored, since Airflow 2 reads a URI's query as mere text
+            values[name] = json.dumps(connection_fields(values[name]))
+    return Settings(values, sorted(unset), filled(stored, placeholders=placeholders))
 
 
 def describe_tree(env: Environment, files: Files, root: Path, environ: Mapping[str, str]) -> Path:
@@ -61,9 +79,10 @@ def new_airflow(
 ) -> dict[str, str]:
     """Fills `home`, and gives all the variables of a process that uses it."""
     shutil.copyfile(empty_database(venv, progress), home / "airflow.db")
-    _add_pools(env, home / "airflow.db")
-    (home / "airflow.cfg").touch()
     secrets = Secrets()
+    _add_pools(env, home / "airflow.db")
+    _add_variables(settings.stored, secrets.fernet_key, home / "airflow.db")
+    (home / "airflow.cfg").touch()
     options = {
         "core": {"fernet_key": secrets.fernet_key},
         "api_auth": {"jwt_secret": secrets.signing_key},
@@ -84,6 +103,16 @@ def _add_pools(env: Environment, path: Path) -> None:
         for name, pool in env.pools.items():
             row = {column: value for column, value in ({"pool": name} | asdict(pool)).items() if column in known}
             database.execute(f"REPLACE INTO slot_pool ({', '.join(row)}) VALUES (:{', :'.join(row)})", row)
+
+
+def _add_variables(variables: Mapping[str, str], fernet_key: str, path: Path) -> None:
+    if not variables:
+        return
+    from cryptography.fernet import Fernet
+
+    rows = [(key, Fernet(fernet_key).encrypt(value.encode()).decode()) for key, value in variables.items()]
+    with closing(sqlite3.connect(path)) as database, database:
+        database.executemany("INSERT INTO variable (key, val, is_encrypted) VALUES (?, ?, 1)", rows)
 
 
 def empty_database(venv: Venv, progress: Progress) -> Path:

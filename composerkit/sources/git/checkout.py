@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from io import BytesIO
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from composerkit.sources import ci
 from composerkit.sources.git.command import Git, in_repository
@@ -45,7 +46,7 @@ def read_checkout(root: Path) -> Checkout | None:
         commit=commit,
         branch=branch[1] if branch else ci.current().branch,
         subject=subject[1].strip() if subject else "",
-        remote=_remote_in(settings),
+        remote=remote_name(_remote_in(settings)),
         author=settings.get("user.email") or settings.get("user.name"),
         ancestors=tuple(ancestors[:ANCESTORS]),
         time=int(time[1]) if time else None,
@@ -53,9 +54,14 @@ def read_checkout(root: Path) -> Checkout | None:
     )
 
 
-def remote_of(root: Path) -> str | None:
-    """Also before the first commit."""
-    return _remote_in(_settings(root)) if in_repository(root) else None
+def https_remote(root: Path) -> str | None:
+    """Where a job without an SSH key can fetch the project, with no credentials. Also before the first commit."""
+    url = _remote_in(_settings(root)) if in_repository(root) else ""
+    if not (name := remote_name(url)):
+        return None
+    if (parts := urlsplit(url.strip())).scheme not in ("http", "https"):
+        return f"https://{name}.git"
+    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
 
 
 def _settings(root: Path) -> dict[str, str]:
@@ -63,9 +69,9 @@ def _settings(root: Path) -> dict[str, str]:
     return {key: value for key, _, value in (item.partition("\n") for item in config.output(0, 1).split("\0"))}
 
 
-def _remote_in(settings: dict[str, str]) -> str | None:
-    urls = [url for key, url in settings.items() if key.startswith("remote.")]
-    return remote_name(settings.get("remote.origin.url", urls[0])) if urls else None
+def _remote_in(settings: dict[str, str]) -> str:
+    urls = (url for key, url in settings.items() if key.startswith("remote."))
+    return settings.get("remote.origin.url", next(urls, ""))
 
 
 def _has_no_commit_yet(root: Path) -> bool:

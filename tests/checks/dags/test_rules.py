@@ -113,6 +113,21 @@ def test_a_stand_in_may_stand_for_what_another_environments_backend_holds(projec
     assert findings_of(project, files) == []
 
 
+def test_an_option_counts_with_its_reference_filled_in(project, monkeypatch):
+    monkeypatch.setenv("SYNTAX", "glob")
+    files = {"dags/a.py": dag(), "dags/a_old.py": dag(), "dags/.airflowignore": "*_old.py"}
+    assert (
+        findings_of(project, files, 'airflow: 2.11.2\noverrides: {core-dag_ignore_file_syntax: "${env:SYNTAX}"}') == []
+    )
+
+
+def test_a_comment_above_a_line_of_sql_silences_it(project):
+    query = "-- composerkit: ignore[missing-variable]\nselect {{ var.value.one }}"
+    project.write({"dags/a.py": dag(body="run(sql='q.sql')"), "dags/q.sql": query})
+    assert project.json("check")["findings"] == []
+    assert project.write({"dags/q.sql": query.partition("\n")[2]}).json("check")["findings"]
+
+
 def test_an_option_counts_also_as_a_variable(project):
     files = {"dags/a.py": dag(), "dags/a_old.py": dag(), "dags/.airflowignore": "*_old.py"}
     assert findings_of(project, files, "airflow: 2.11.2\nenv: {AIRFLOW__CORE__DAG_IGNORE_FILE_SYNTAX: glob}") == []

@@ -295,3 +295,17 @@ def test_a_dag_sees_the_same_in_the_deep_check_and_under_run_and_up(project):
         project.write({"dags/slip.py": "import airflow  # a DAG\n"})
         up.until(lambda: "dags/slip.py no longer fails to import" in up.output)
         assert "gigabyte" not in up.output
+
+
+@pytest.mark.parametrize("version", ["2.11", "3.3"])
+def test_run_gives_a_task_the_values_that_the_database_would(project, version):
+    settings = {
+        "variables": {"big": "x" * 140_000, "region": "lower", "REGION": "upper"},
+        "connections": {"api": "http://127.0.0.1/?verify=false&timeout=30"},
+    }
+    seen = "len(V.get('big')), V.get('region'), V.get('REGION'), BaseHook.get_connection('api').extra_dejson"
+    imports = "from airflow.models import Variable as V\nfrom airflow.hooks.base import BaseHook"
+    base = yaml.safe_dump({"owner": "analytics", "image": IMAGES[version], **settings})
+    project.write({"environments/base.yaml": base, "dags/a.py": dag_file("a", f"print('saw', {seen})", imports)})
+    said = project.spawn("run", "local", "a").communicate(timeout=LIMIT)[0]
+    assert "saw 140000 lower upper {'verify': False, 'timeout': 30}" in said
