@@ -9,7 +9,9 @@ from composerkit.airflow.venvs.packages import imported_packages
 from composerkit.sources.model import Source
 
 _SKIPPED = {"node_modules", "site-packages", "__pycache__", "build", "dist", "docs", "test", "tests"}
-_DEFINES_DAG = re.compile(rb"\bDAG\(|^from airflow.* import .*\bDAG as |^@(\w+\.)*dag\b", re.MULTILINE)
+_DEFINES_DAG = re.compile(
+    rb"\bDAG\(|^[ \t]*from airflow\S* import (?:\([^)]*|.*)\bDAG as |^@(\w+\.)*dag\b", re.MULTILINE
+)
 _FOR_DEVELOPMENT = {"ci", "dev", "development", "doc", "docs", "lint", "local", "test", "testing", "tests"}
 _FOR_AIRFLOW = {"airflow", "composer", "dags", "prod", "production"}
 

@@ -117,6 +117,7 @@ def test_ancestry_in_a_shallow_clone(project, tmp_path):
     [
         ("https://me:secret@git.example.org:8443/Team/Repo.git?token=x", "https://git.example.org:8443/Team/Repo.git"),
         ("git@git.example.org:team/repo", "https://git.example.org/team/repo.git"),
+        ("https://me:s[e#c?ret@git.example.org/t/r.git", "https://git.example.org/t/r.git"),
         ("../elsewhere", None),
     ],
 )

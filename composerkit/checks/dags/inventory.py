@@ -7,11 +7,12 @@ import re
 from collections.abc import Iterable
 from datetime import datetime, timedelta
 
+from composerkit.airflow.settings import option_value
 from composerkit.checks.analysis.batch import read_each
 from composerkit.checks.analysis.declarations import Declaration, declarations
 from composerkit.checks.analysis.names import Names
 from composerkit.checks.analysis.parsing import parse
-from composerkit.checks.dags.discovery import Files, known_option
+from composerkit.checks.dags.discovery import Files
 from composerkit.core.findings import Location
 from composerkit.definitions.model import Environment
 from composerkit.releases.formats.manifest import Dag
@@ -32,7 +33,8 @@ _UNITS = {"day": 86_400, "hour": 3_600, "minute": 60, "second": 1}
 
 
 def default_zone(env: Environment | None) -> str:
-    zone = (env and known_option(env, "core", "default_timezone")) or "UTC"
+    """A reference stays as it is: releases store the zone, and other machines may lack the value."""
+    zone = (env and option_value(env, "core", "default_timezone")) or "UTC"
     return "UTC" if zone.lower() == "utc" else zone
 
 

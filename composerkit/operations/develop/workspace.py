@@ -22,6 +22,7 @@ from composerkit.airflow.settings import (
     connection_variable,
     folder_environ,
     option_variable,
+    variable_variable,
 )
 from composerkit.airflow.venvs.venv import Venv
 from composerkit.checks.dags.discovery import Files
@@ -49,11 +50,11 @@ def task_settings(env: Environment, connections: Mapping[str, str], *, placehold
     """Those of `up`, with these of the definition's connections."""
     applied = as_applied(replace(env, connections=dict(connections)), rehearsal=rehearsal_of(env) is not env)
     variables = applied.variables | applied.stand_ins.variables
-    lost = {loss.keys[-1] for loss in losses({}, {}, variables) if loss.cause != "name"}
-    carried = {key: value for key, value in variables.items() if key not in lost}
+    lost = {loss.variable for loss in losses({}, {}, variables) if loss.cause != "name"}
+    stored = {key: value for key, value in variables.items() if variable_variable(key) in lost}
+    carried = {key: value for key, value in variables.items() if key not in stored}
     stand_ins = replace(applied.stand_ins, variables={})
     wanted = dag_environ(replace(applied, variables=carried, stand_ins=stand_ins), runs_tasks=True)
-    stored = {key: variables[key] for key in lost}
     unset = {name for value in (*wanted.values(), *stored.values()) for name in unset_in(value)}
     values = filled(wanted, placeholders=placeholders)
     for name in values.keys() & map(connection_variable, {*connections, *stand_ins.connections}):

@@ -5,7 +5,6 @@ import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from io import BytesIO
 from pathlib import Path
-from urllib.parse import urlsplit
 
 from composerkit.sources import ci
 from composerkit.sources.git.command import Git, in_repository
@@ -59,9 +58,8 @@ def https_remote(root: Path) -> str | None:
     url = _remote_in(_settings(root)) if in_repository(root) else ""
     if not (name := remote_name(url)):
         return None
-    if (parts := urlsplit(url.strip())).scheme not in ("http", "https"):
-        return f"https://{name}.git"
-    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+    found = re.match(r"(https?://)(?:[^/]*@)?([^?#]*)", url.strip())
+    return f"{found[1]}{found[2]}" if found else f"https://{name}.git"
 
 
 def _settings(root: Path) -> dict[str, str]:
