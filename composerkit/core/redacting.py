@@ -7,7 +7,7 @@ from functools import cache
 
 MASK = "***"
 USER_INFO = r"(?<=://)(?:[^/\s\"']*|[^/:\s\"']*:(?!\d+/)[^\s\"'@]{1,200})(?=@)"
-KEY_LABEL = r"[A-Z0-9 ]{0,20}PRIVATE KEY"  # after BEGIN and END
+KEY_LABEL = r"[A-Z0-9 ]*PRIVATE KEY"  # after BEGIN and END
 _SHORTEST_IN_A_WORD = 4
 
 

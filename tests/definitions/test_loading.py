@@ -246,7 +246,8 @@ def test_an_unknown_key_is_named_without_what_follows_it(project):
     assert "hunter2" not in project.run("check", exit_code=3).output
 
 
-def test_an_options_section_counts_towards_hiding_its_value(project):
-    key = "-----BEGIN SM2 PRIVATE KEY-----hunter2"
+@pytest.mark.parametrize("kind", ["SM2", "ENCRYPTED SIGSTORE COSIGN"])
+def test_an_options_section_counts_towards_hiding_its_value(project, kind):
+    key = f"-----BEGIN {kind} PRIVATE KEY-----hunter2"
     base = f"owner: a\noverrides: {{acme_api: {{key: hunter2hunter2}}}}\nenv: {{SIGNER: {key}}}"
     assert "hunter2" not in project.write({"environments/base.yaml": base}).run("env", "show", "local").output
