@@ -89,17 +89,20 @@ def show_findings(findings: Iterable[Finding], *, err: bool = False) -> None:
         say(place, " ", state(finding.severity, kind), between, finding.message, err=err)
 
 
-def show_folded(findings: Iterable[Finding], *, verbose: bool, err: bool = False) -> None:
-    """One habit repeated in every file must not bury the rest. Errors are never folded."""
+def show_folded(findings: Iterable[Finding], *, verbose: bool, err: bool = False) -> list[Finding]:
+    """One habit repeated in every file must not bury the rest. Errors are never folded. Gives those that it shows."""
     warnings: Counter[str] = Counter()
+    shown = []
     for finding in findings:
         warnings[finding.rule] += finding.severity == "warning"
         if verbose or finding.severity == "error" or warnings[finding.rule] <= _SHOWN_OF_A_RULE:
-            show_findings([finding], err=err)
+            shown.append(finding)
+    show_findings(shown, err=err)
     if max(warnings.values(), default=0) > _SHOWN_OF_A_RULE:
         by_rule = ", ".join(f"{count:,} {rule}" for rule, count in warnings.most_common() if count)
         folded = "" if verbose else f" The first {_SHOWN_OF_A_RULE} of each are shown; --verbose lists all."
         say(f"Warnings by rule: {by_rule}.{folded}", err=err)
+    return shown
 
 
 def show_warnings(warnings: Iterable[str], *, err: bool = True) -> None:

@@ -6,10 +6,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from composerkit.catalog import target_of
 from composerkit.catalog.images import known_images
+from composerkit.checks.diff.outcomes import Outcome
+from composerkit.cli.views.env.upgrade import UpgradeView
+from composerkit.core.findings import Location, warning
 from composerkit.definitions import Project
 from composerkit.operations.env.upgrade import targets
 from composerkit.operations.env.upgrade.composer.in_place import interim_packages
+from composerkit.operations.env.upgrade.plan import UpgradePlan, UpgradeReport
 from tests.operations.upgrade.support import AIRFLOW_3, COMPOSER_2, NEW, OLD, found
 from tests.support.project import ProjectFolder
 
@@ -169,3 +174,12 @@ def test_interim_packages_keep_the_other_pins_and_none_of_those_that_change(pres
         assert not interim.keys() & removed
         assert all(interim.get(name, "") in ("", "[x]") for name in changed)
         assert all(interim[name] == rest for name, rest in present.items() if name not in changed | removed)
+
+
+def test_a_dags_reason_points_only_to_a_finding_that_is_shown(capsys):
+    findings = [warning("template-error", f"Doubt {line}.", Location("dags/a.py", line)) for line in range(1, 7)]
+    outcomes = [Outcome(f"dag{at}", "dags/a.py", "differs", [findings[at].message]) for at in (0, 5)]
+    report = UpgradeReport(environment="dev", current=OLD, to=NEW, route="none", findings=findings, outcomes=outcomes)
+    UpgradeView().show_plan(UpgradePlan(pending=True, report=report, target=target_of(NEW)), verbose=False, err=False)
+    said = capsys.readouterr().out
+    assert ("See dags/a.py:1 above." in said, "Doubt 6." in said, "dags/a.py:6" in said) == (True, True, False)

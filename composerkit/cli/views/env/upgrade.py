@@ -47,12 +47,12 @@ class UpgradeView(View[UpgradePlan, UpgradeResult]):
                 "stays" if report.python_before == report.python_after else f"{report.python_before or 'not known'} ->"
             )
             line(f"Python: {was} {report.python_after}")
-        show_folded(report.findings, verbose=verbose, err=err)
+        shown = show_folded(report.findings, verbose=verbose, err=err)
         show_warnings(report.warnings, err=err)
         if report.outcomes:
             show_changes(report.changes, verbose=verbose, err=err)
             line("")
-            show_outcomes(_without_repeats(report.outcomes, report.findings), verbose=verbose, err=err)
+            show_outcomes(_without_repeats(report.outcomes, shown), verbose=verbose, err=err)
         if report.findings or (report.route != "none" and not report.resumed):
             errors = count_errors(report.findings)
             warnings = len(report.findings) - errors + len(report.warnings)
