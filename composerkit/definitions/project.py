@@ -6,13 +6,14 @@ from os.path import splitext
 from pathlib import Path
 from typing import Self
 
+from composerkit.core.data.settings import Keys
 from composerkit.core.errors import WrongUsage, refuse_errors
 from composerkit.core.findings import Finding, Location, did_you_mean, in_order
 from composerkit.definitions.keys import keys_of
 from composerkit.definitions.model import Environment
 from composerkit.definitions.reading.build import build
 from composerkit.definitions.reading.layers import combine
-from composerkit.definitions.reading.nodes import FindingLog, Keys, Node, read_text, relative_name
+from composerkit.definitions.reading.nodes import FindingLog, Node, read_text, relative_name
 from composerkit.definitions.reading.yaml_file import only_blocks, parse_yaml
 
 FOLDER = "environments"

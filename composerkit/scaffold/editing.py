@@ -5,7 +5,7 @@ from typing import TypeGuard
 
 import yaml
 
-from composerkit.definitions.reading.nodes import Keys
+from composerkit.core.data.settings import Keys
 from composerkit.definitions.reading.yaml_file import STANDARD_TAG
 from composerkit.definitions.reading.yaml_places import Pair, is_shared, value_at
 from composerkit.scaffold.files import yaml_text

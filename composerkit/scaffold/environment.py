@@ -7,10 +7,10 @@ from pathlib import Path
 from msgspec import Struct
 
 from composerkit.core.data.files import OWN_FOLDER
+from composerkit.core.data.settings import Keys
 from composerkit.core.errors import Refusal
 from composerkit.definitions import Environment, Project
 from composerkit.definitions.project import FOLDER
-from composerkit.definitions.reading.nodes import Keys
 from composerkit.scaffold.editing import edited
 from composerkit.scaffold.files import SCHEMA_LINE, rendered, write_new
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 Overrides = Mapping[str, Mapping[str, str]]
-Keys = tuple[str, ...]  # of a setting in a definition
+Keys = tuple[str, ...]  # of a value in a definition
 
 
 def assignments(

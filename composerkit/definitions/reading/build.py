@@ -10,12 +10,13 @@ from typing import Any
 from composerkit.catalog import target_of
 from composerkit.catalog.images import known_images
 from composerkit.core.data.names import SOURCE_FOLDERS
+from composerkit.core.data.settings import Keys
 from composerkit.core.findings import Location
 from composerkit.definitions.keys import keys_of
 from composerkit.definitions.model import OWNER, OWNER_RULE, Environment, Generator
 from composerkit.definitions.reading.dotenv_file import read_dotenv
 from composerkit.definitions.reading.layers import project_path
-from composerkit.definitions.reading.nodes import FindingLog, Keys, Node, dotted, walk
+from composerkit.definitions.reading.nodes import FindingLog, Node, dotted, walk
 from composerkit.definitions.reading.typed import convert_keys
 from composerkit.definitions.references import REFERENCE, has_broken_reference, has_reference, use_dotenv
 from composerkit.definitions.secrets import has_url_credential

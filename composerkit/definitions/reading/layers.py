@@ -7,8 +7,9 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from composerkit.core.data.settings import Keys
 from composerkit.core.findings import Location
-from composerkit.definitions.reading.nodes import FindingLog, Keys, Node, dotted, merge, read_text, relative_name, walk
+from composerkit.definitions.reading.nodes import FindingLog, Node, dotted, merge, read_text, relative_name, walk
 from composerkit.definitions.reading.typed import convert, expect_map
 from composerkit.definitions.reading.value_files import NotJson, parse_dotenv, parse_json, parse_variables
 from composerkit.definitions.secrets import shown_key

@@ -10,9 +10,8 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
+from composerkit.core.data.settings import Keys
 from composerkit.core.findings import Finding, Location, error, warning
-
-Keys = tuple[str, ...]
 
 MAX_FILE_BYTES = 5_000_000
 

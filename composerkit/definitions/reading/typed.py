@@ -7,10 +7,11 @@ from typing import Any, Literal, get_args, get_origin
 
 from msgspec import Struct
 
+from composerkit.core.data.settings import Keys
 from composerkit.core.findings import did_you_mean
 from composerkit.definitions.keys import is_block, keys_of
 from composerkit.definitions.model import TextOrJson
-from composerkit.definitions.reading.nodes import FindingLog, Keys, Node, dotted
+from composerkit.definitions.reading.nodes import FindingLog, Node, dotted
 from composerkit.definitions.reading.value_files import variable_text
 from composerkit.definitions.secrets import shown_key
 

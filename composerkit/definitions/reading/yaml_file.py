@@ -5,8 +5,9 @@ from collections.abc import Collection
 
 import yaml
 
+from composerkit.core.data.settings import Keys
 from composerkit.core.findings import Location
-from composerkit.definitions.reading.nodes import FindingLog, Keys, Node
+from composerkit.definitions.reading.nodes import FindingLog, Node
 
 MAX_DEPTH = 50
 MAX_VALUES = 200_000  # with aliases expanded

@@ -8,10 +8,11 @@ import msgspec
 from msgspec import Struct
 
 from composerkit.checks.definitions import check_definition
+from composerkit.core.data.settings import Keys
 from composerkit.core.findings import count_errors
 from composerkit.definitions import Environment, Project
 from composerkit.definitions.keys import keys_of
-from composerkit.definitions.reading.nodes import Keys, dotted, relative_name
+from composerkit.definitions.reading.nodes import dotted, relative_name
 from composerkit.definitions.requirements.reader import read_requirements
 from composerkit.definitions.secrets import secret_name, shown
 

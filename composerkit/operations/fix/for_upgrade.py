@@ -80,7 +80,7 @@ class FixForUpgrade(Fix[FixedForUpgrade]):
                 raise
             known += old.found.findings
             findings += silenced(after, new.found.findings)
-        of_tasks = [finding for finding, _ in new_faults(known, findings, reworded=True)]
+        of_tasks = {finding for finding, _ in new_faults(known, findings, reworded=True)}
         places = {(each.rule, each.location.file) for each in known}
         left = [each for each in findings if each.severity == "error" or each in of_tasks or _is_news(each, places)]
         return FixedForUpgrade(targets.name_of(target), originals, in_order(left), found, why)

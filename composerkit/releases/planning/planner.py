@@ -186,8 +186,9 @@ class _Planner:
         """Why the object is not as its owner left it."""
         stored = self.view.objects.get(name)
         if stored is None:
-            is_work = is_work_of(self.view.attempts(self.owner), self.view, self.live, name)
-            return "it was deleted by hand" if name in self.live.files and not is_work else None
+            if name not in self.live.files or is_work_of(self.view.attempts(self.owner), self.view, self.live, name):
+                return None
+            return "it was deleted by hand"
         if stored.encoding == "gzip":
             return "it is stored gzip-encoded, which Composer cannot copy"
         if any(matches(stored, content) for content in self.mine.get(name, ())):

@@ -114,10 +114,11 @@ def _held_by_team(env: Environment) -> Iterator[Finding]:
             continue
         names = [*_spellings(option), *_former_spellings(option)]
         names += [sibling for name in later_names(option) for sibling in earlier_names(name)]
-        names += map(_variable, list(names))  # a dot in a section's name is `_` there
+        names += [_variable(name) for name in names]  # a dot in a section's name is `_` there
         for index, pattern in enumerate(patterns):
             forms = [pattern, plain_option(pattern)]
-            if any(fnmatchcase(name, form) for name in names for form in (*forms, *map(_variable, forms))):
+            forms += [_variable(form) for form in forms]
+            if any(fnmatchcase(name, form) for name in names for form in forms):
                 message = (
                     f"`{option}` may not be set or removed here: {env.where('read_only', str(index))} "
                     f"makes `{env.read_only[index]}` read-only. Change it there for all, or take this line out."

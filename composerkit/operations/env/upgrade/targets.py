@@ -13,10 +13,10 @@ from composerkit.catalog.files import Version, version_of
 from composerkit.catalog.images import image_matches, known_images
 from composerkit.catalog.options import described_versions
 from composerkit.core.data.files import write_atomically
+from composerkit.core.data.settings import Keys
 from composerkit.core.errors import Refusal, WrongUsage
 from composerkit.core.wording import some
 from composerkit.definitions import Environment
-from composerkit.definitions.reading.nodes import Keys
 from composerkit.platforms import kind_of
 from composerkit.scaffold.editing import edited
 
