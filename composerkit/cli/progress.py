@@ -8,6 +8,7 @@ import time
 from typing import TYPE_CHECKING, Self
 
 from composerkit.cli.output import say, show_warnings
+from composerkit.cli.signals import uninterrupted
 from composerkit.cli.style import printable
 from composerkit.core.progress import Progress
 
@@ -72,10 +73,12 @@ class TerminalProgress(Progress):
             columns = TextColumn("{task.description}", markup=False), line, MofNCompleteColumn()
             self._bar = Bar(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
             self._bar.add_task(label)
-            self._bar.start()
+            with uninterrupted():  # rich cannot stop a bar that has half started
+                self._bar.start()
         self._bar.update(self._bar.task_ids[0], description=printable(label), completed=done, total=total)
 
     def _clear(self) -> None:
         if self._bar is not None:
-            self._bar.stop()
-            self._bar = None
+            with uninterrupted():
+                self._bar.stop()
+                self._bar = None

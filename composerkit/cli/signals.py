@@ -4,7 +4,7 @@ import os
 import signal
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from threading import Event, Thread
+from threading import Event, Thread, current_thread, main_thread
 
 from composerkit.core.errors import shell_status
 
@@ -70,6 +70,19 @@ def passed_on(receiver: Callable[[int], None]) -> Iterator[None]:
     numbers = [*_terminations(), signal.SIGINT, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2, signal.SIGWINCH]
     with _handled(numbers, lambda number, _: receiver(number)):
         yield
+
+
+@contextmanager
+def uninterrupted() -> Iterator[None]:
+    """For a moment's work that must not be left half done. A signal to end takes effect right after it."""
+    received: list[int] = []
+    endings = [signal.SIGINT, *_terminations()] if current_thread() is main_thread() else []  # no other is interrupted
+    try:
+        with _handled(endings, lambda number, _: received.append(number)):
+            yield
+    finally:
+        for number in received:
+            signal.raise_signal(number)
 
 
 def leave_an_init_behind() -> None:
